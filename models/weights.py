@@ -1,0 +1,38 @@
+"""A model's trainable weights as one flat vector.
+
+The order is that of the trainable affine nodes: each of a node's matrices row by row, then its bias.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .box import Array, frozen_array
+from .graph import Affine, Model, Signal
+
+
+def weight_positions(model: Model) -> dict[Signal, tuple[slice, ...]]:
+    """For each trainable node, where its matrices and then its bias lie in the vector."""
+    positions, end = {}, 0
+    for signal, node in enumerate(model.nodes):
+        if isinstance(node, Affine) and node.trainable:
+            ends = (end + np.cumsum([array.size for array in (*node.weights, node.bias)])).tolist()
+            positions[signal] = tuple(map(slice, [end, *ends], ends))
+            end = ends[-1]
+    return positions
+
+
+def weight_vector(model: Model) -> Array:
+    nodes = [node for node in model.nodes if isinstance(node, Affine) and node.trainable]
+    return np.concatenate([[], *(array.ravel() for node in nodes for array in (*node.weights, node.bias))])
+
+
+def with_weights(model: Model, vector: Array) -> Model:
+    """The same graph with other trainable weights."""
+    nodes = list(model.nodes)
+    for signal, parts in weight_positions(model).items():
+        node = nodes[signal]
+        assert isinstance(node, Affine)
+        *weights, bias = (frozen_array(vector[part].reshape(node.size, -1)) for part in parts)
+        nodes[signal] = replace(node, weights=tuple(weights), bias=bias[:, 0])
+    return replace(model, nodes=tuple(nodes))
