@@ -1,1 +1,1 @@
-"""."""
+"""Views of a result: terminal text, JSON, Markdown, JUnit XML and HTML."""

@@ -1,0 +1,113 @@
+"""The entry point: picks the command and turns every ending into an exit code."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import typer
+
+from .output import COULD_NOT_CHECK, PASSED, complain, prepare_streams, show
+
+# The function `command` of cli/<name>.py. Only the one that runs is imported, to keep start-up short.
+COMMANDS = {
+    "check": "Prove or refute that models are δISS, or run the project's policy.",
+    "verify": "Check a stored certificate against a model, without any search.",
+    "inspect": "Show how a model file is read.",
+    "simulate": "Run a model on the inputs in a data file.",
+    "reach": "Bound a model's outputs, and compare them with safe limits.",
+    "design": "Check the weights and horizon of an NMPC against a model's constants.",
+    "train": "Fit a provably δISS model to measured data.",
+    "repair": "Turn a model into a provable one that behaves alike.",
+    "export": "Write a certified model as ONNX, C or CasADi.",
+    "loop": "Simulate a closed loop described in a TOML file.",
+}
+INTERRUPTED = 130
+TRACEBACK_SWITCH = "RNNCERT_TRACEBACK"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit code: 0 passed, 1 did not pass, 2 could not check."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    name = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    program = f"rnncert {name}" if name else "rnncert"
+    prepare_streams()
+    try:
+        command = typer.main.get_command(_one_command(name) if name else _overview())
+        rest = arguments[1:] if name else arguments
+        with command.make_context(program, rest, help_option_names=["-h", "--help"]) as context:
+            command.invoke(context)
+    except typer.Exit as ending:
+        return ending.exit_code
+    except typer.TyperException as error:
+        complain(error.format_message() + (f"\nSee `{program} --help`." if arguments else ""))
+    except KeyboardInterrupt:
+        complain("Interrupted.")
+        return INTERRUPTED
+    except Exception as error:
+        complain(_explain(error))
+    else:
+        return PASSED
+    return COULD_NOT_CHECK
+
+
+def _explain(error: Exception) -> str:
+    from ..models.errors import InputError
+
+    if os.environ.get(TRACEBACK_SWITCH):
+        traceback.print_exception(error)
+    if isinstance(error, InputError):
+        return str(error)
+    return (
+        f"Internal error ({type(error).__name__}: {error}). "
+        f"Run again with {TRACEBACK_SWITCH}=1 and report what it prints."
+    )
+
+
+def _application() -> typer.Typer:
+    # Without markup, square brackets in a help text or a file name stay what they are.
+    return typer.Typer(add_completion=False, rich_markup_mode=None)
+
+
+def _one_command(name: str) -> typer.Typer:
+    command: Callable[..., None] = importlib.import_module(f".{name}", __package__).command
+    application = _application()
+    application.command(name)(command)
+    return application
+
+
+def _overview() -> typer.Typer:
+    application = _application()
+
+    @application.callback(no_args_is_help=True)
+    def _(
+        version: Annotated[
+            bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+        ] = False,
+    ) -> None:
+        """Certify incremental input-to-state stability (δISS) of recurrent neural networks.
+
+        Exit codes: 0 passed; 1 checked and did not pass; 2 could not check.
+        """
+        # Reached only through `rnncert -- COMMAND`, which must not look like a pass.
+        raise typer.BadParameter("put the command first.")
+
+    for name, summary in COMMANDS.items():
+        application.command(name, short_help=summary)(lambda: None)
+    return application
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        show(f"rnncert {version('rnncert')}")
+        raise typer.Exit
+
+
+if __name__ == "__main__":
+    sys.exit(main())
