@@ -1,0 +1,1 @@
+"""The parts of `models.data`: each file format becomes tables of named columns."""
