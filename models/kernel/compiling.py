@@ -1,0 +1,30 @@
+"""Numba compilation with a disk cache that notices changes in the functions called."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from numba import njit
+
+Compiled = TypeVar("Compiled", bound=Callable[..., Any])
+
+
+def compiled(function: Compiled) -> Compiled:
+    """`njit` without the GIL, cached until the function's file or the kernel changes."""
+    dispatcher: Any = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    # Numba raises if no folder is writable; every process then compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+        # Numba stamps only the function's own file, and would keep running an outdated kernel.
+        index = dispatcher._cache._cache_file
+        index._source_stamp = (index._source_stamp, _kernel_digest())
+    return dispatcher
+
+
+@cache
+def _kernel_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
