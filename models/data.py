@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from .box import Array, frozen_array
 from .errors import InputError
 from .limits import MAX_DATA_BYTES, require_file
 from .readers import containers
 from .readers.faults import listed, located, parsing
 from .readers.matlab import is_matlab, read_matlab
-from .tables import timing
 from .tables.arrays import array_tables, frame_table
-from .tables.numbers import numbers
-from .tables.table import Column, Table, spellings
+from .tables.experiments import Experiment, experiments_in
+from .tables.selection import select, signal_names
+from .tables.table import Table
 from .tables.text import read_text
 from .tables.workbook import read_workbook
 
@@ -32,21 +29,7 @@ OneSource: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any
 DataSource: TypeAlias = "OneSource | Sequence[OneSource]"
 ColumnNames: TypeAlias = str | Sequence[str]
 
-_SPLITS = ["train", "training", "est", "id", "val", "valid", "validation", "test"]
-_RUN_LABEL = re.compile(r"(experiment|trial|episode)([ _]?id)?|(exp|run|batch)[ _]?id")
 _SAMPLE_TIME_TOLERANCE = 0.02
-
-
-@dataclass(frozen=True, eq=False)
-class Experiment:
-    """One unbroken record: inputs of shape (T, m) and outputs of shape (T, p)."""
-
-    inputs: Array
-    outputs: Array
-    name: str = ""
-    sample_time: float | None = None
-    split: str | None = None
-    """The ending of its column names, such as "train" for U_train, if the user gave only "U"."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,17 +63,14 @@ def read_signals(
             os.fspath(one) if isinstance(one, str | os.PathLike) else f"table {number}" * (len(sources) > 1)
         )
         with located(place):
-            for table, split, found in _matches(_tables(one, inputs + outputs), inputs + outputs):
-                names = [
-                    [column.name.replace(columns[0].variable or column.name, name, 1) if split else column.name
-                     for column in columns]
-                    for name, columns in zip(inputs + outputs, found, strict=True)
-                ]  # fmt: skip
+            for selection in select(_tables(one, inputs + outputs), inputs + outputs):
+                table, split, columns = selection
+                names = signal_names(selection, inputs + outputs)
                 layouts.append((_joined(names[: len(inputs)]), _joined(names[len(inputs) :])))
                 with located(table.label):
                     _require_same_widths(layouts[0], layouts[-1])
                     label = ", ".join(filter(None, [place, table.label, split]))
-                    experiments += _experiments(table, _joined(found), len(layouts[0][0]), label, split)
+                    experiments += experiments_in(table, _joined(columns), len(layouts[0][0]), label, split)
     dataset = Dataset(tuple(experiments), *layouts[0], _common_sample_time(experiments))
     if not allow_constant:
         with located(", ".join(os.fspath(s) for s in sources if isinstance(s, str | os.PathLike))):
@@ -126,87 +106,6 @@ def _tables(source: Any, wanted: Sequence[str]) -> list[Table]:
         if "xl/workbook.xml" not in archive.namelist():
             raise InputError("It is a zip archive, but not .xlsx or .npz. Unpack it, or save it as CSV.")
     return read_workbook(path, wanted)
-
-
-def _matches(
-    tables: Sequence[Table], wanted: Sequence[str]
-) -> Iterator[tuple[Table, str | None, list[list[Column]]]]:
-    """Each table that has the names. Failing that, U and Y stand for U_train and Y_train, and so on."""
-    matched = False
-    for table in tables:
-        with located(table.label):
-            found = [table.find(name) for name in wanted]
-            readings = {None: found} if any(found) else {
-                split: [table.find(f"{name}_{split}") or table.find(name + split) for name in wanted]
-                for split in _SPLITS
-            }  # fmt: skip
-            for split, columns in readings.items():
-                if any(columns) and not all(columns):
-                    raise _absent([table], [n for n, c in zip(wanted, columns, strict=True) if not c], split)
-        for split, columns in readings.items():
-            if all(columns):
-                matched = True
-                yield table, split, columns
-    if not matched:
-        raise _absent(tables, wanted, None)
-
-
-def _absent(tables: Sequence[Table], names: Sequence[str], split: str | None) -> InputError:
-    present = dict.fromkeys(name for table in tables for name in table.names)
-    missing = listed(f"{name}_{split}" if split else name for name in names)
-    advice = f"Choose among {listed(present, 30)}." if present else "It holds no table of numbers."
-    remarks = dict.fromkeys(table.remark for table in tables if table.remark)
-    return InputError(" ".join([f"There is no column {missing}.", advice, *remarks]))
-
-
-def _experiments(
-    table: Table, signals: Sequence[Column], input_count: int, name: str, split: str | None
-) -> list[Experiment]:
-    if len(set(signals)) < len(signals):
-        twice = next(column.name for column in signals if signals.count(column) > 1)
-        raise InputError(f'The column "{twice}" is named twice. Name each input and output once.')
-    if len({len(column.cells) for column in signals}) > 1:
-        lengths = ", ".join(f'"{column.name}" has {len(column.cells)}' for column in signals)
-        raise InputError(f"The signals differ in length: {lengths} samples. Name those of one experiment.")
-    others = [column for column in table.columns if column not in signals]
-    alongside = [column for column in others if len(column.cells) == len(signals[0].cells)]
-    clock = timing.find_clock(alongside)
-    # Columns that stand beside longer ones end in empty cells.
-    present = np.flatnonzero(~np.all([c.empty for c in [*signals, *filter(None, [clock])]], axis=0))
-    if not len(present):
-        raise InputError(f"There are no values in {listed(c.name for c in signals)}. Check the export.")
-    length = present[-1] + 1 if table.is_grid else len(signals[0].cells)
-    values = np.column_stack([numbers(column[:length]) for column in signals])
-
-    cuts = {0, length}
-    for column in alongside:
-        if _RUN_LABEL.fullmatch(spellings(column.name)[1]):
-            cuts.update(_label_changes(column[:length]))
-    stamps = np.empty(0) if clock is None else timing.seconds(clock[:length])
-    cuts.update(timing.restarts(stamps))
-    experiments = []
-    for start, end in pairwise(sorted(cuts)):
-        period = timing.sample_time(clock[start:end], stamps[start:end]) if clock else None
-        rows = f"rows {signals[0].rows[start]} to {signals[0].rows[end - 1]}" * (len(cuts) > 2)
-        inputs, outputs = (frozen_array(part) for part in np.hsplit(values[start:end], [input_count]))
-        label = ", ".join(filter(None, [name, rows]))
-        experiments.append(Experiment(inputs, outputs, label, period or timing.stated_period(others), split))
-    return experiments
-
-
-def _label_changes(labels: Column) -> np.ndarray:
-    """A label may stand in every row of its run, or only in the first."""
-    filled = np.flatnonzero(~labels.empty)
-    starts = filled[1:][labels.cells[filled[1:]] != labels.cells[filled[:-1]]]
-    seen = set(labels.cells[filled[:1]].tolist())
-    for start in starts:
-        if labels.cells[start] in seen:
-            raise InputError(
-                f'Row {labels.rows[start]} returns to an earlier value of "{labels.name}". '
-                "Sort the rows so that each experiment stands together."
-            )
-        seen.add(labels.cells[start])
-    return starts
 
 
 def _require_same_widths(first: Sequence[Sequence[str]], other: Sequence[Sequence[str]]) -> None:

@@ -65,13 +65,17 @@ def find_header(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> Head
     return Header(names, top + 1 + has_units)
 
 
-def _no_header(rows: Sequence[Sequence[object]]) -> Header:
+def refuse_counting(rows: Sequence[Sequence[object]]) -> None:
+    """pandas heads unnamed columns with 0, 1, 2, ..., which looks like data."""
     first = [_text(cell) for cell in next(filter(None, map(_filled, rows)), [])]
     if len(first) > 1 and first == [str(index) for index in range(len(first))]:
         raise InputError(
             f"The first row, {', '.join(first[:4])}..., could be data or numbered column names. "
             "Put a row of names above the data."
         )
+
+
+def _no_header(rows: Sequence[Sequence[object]]) -> Header:
     width = max((index + 1 for row in rows for index, cell in enumerate(row) if _text(cell)), default=0)
     return Header([str(index + 1) for index in range(width)], 0)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..readers.faults import parsing
-from .grid import HEADER_SEARCH_ROWS, find_header, grid_table
+from .grid import HEADER_SEARCH_ROWS, find_header, grid_table, refuse_counting
 from .numbers import decimal_mark, is_number
 from .table import Table
 
@@ -23,7 +23,8 @@ _SPARE_COLUMNS = 2
 _LONGEST_LINE = 100_000
 
 
-def read_text(path: Path, wanted: Sequence[str]) -> Table:
+def read_text(path: Path, wanted: Sequence[str], *, numbered_header: bool = True) -> Table:
+    """`numbered_header` says that a first row 0, 1, 2, ... might be a header, and so is refused."""
     import pandas as pd
 
     text = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -43,6 +44,8 @@ def read_text(path: Path, wanted: Sequence[str]) -> Table:
         separator = _separator(lines)
         rows = [_split(_COMMENT_MARK.sub("", line), separator) for line in lines]
         header = find_header(rows, wanted)
+        if numbered_header and header.data_start == 0:
+            refuse_counting(rows)
         sample = rows[header.data_start :]
         cells = [cell for row in sample for cell in row]
         commas = separator == ";" and any("," in cell and is_number(cell) for cell in cells)

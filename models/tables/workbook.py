@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..readers.faults import parsing
-from .grid import HEADER_SEARCH_ROWS, find_header, grid_table
+from .grid import HEADER_SEARCH_ROWS, find_header, grid_table, refuse_counting
 from .table import Table
 
 
@@ -22,6 +22,8 @@ def read_workbook(path: Path, wanted: Sequence[str]) -> list[Table]:
             sheet.reset_dimensions()  # pyright: ignore  # Some writers record the wrong size.
             rows = [[_blanked(cell) for cell in row] for row in sheet.iter_rows(values_only=True)]
             header = find_header(rows[:HEADER_SEARCH_ROWS], wanted)
+            if header.data_start == 0:
+                refuse_counting(rows)
             width = len(header.names)
             body = [(row + [None] * width)[:width] for row in rows[header.data_start :]]
             frame = pd.DataFrame(body, columns=range(width))

@@ -1,0 +1,53 @@
+"""`rnncert simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..models.errors import InputError
+from ..models.options import ReadOptions
+from ..models.response import simulate
+from ..models.state_files import write_state
+from .options import ModelArgument, reads_model
+from .output import complain, show
+
+
+@reads_model
+def command(
+    model: ModelArgument,
+    data: Annotated[Path, Argument(metavar="DATA", help="A CSV, text, .xlsx, .mat or .npz file.")],
+    inputs: Annotated[
+        str | None,
+        Option(metavar="COLS", help="The input columns, with commas. By default, those the model names."),
+    ] = None,
+    initial_state: Annotated[
+        Path | None, Option(metavar="FILE", help="Start from this state, not from the model's own.")
+    ] = None,
+    final_state: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the last state, for a later --initial-state.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="OUT.csv", help="Write here, not to standard output.")
+    ] = None,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Run a model on the inputs in a data file, and write a CSV with one column for each output."""
+    for target in filter(None, (output, final_state)):
+        if target.is_file() and any(source.exists() and target.samefile(source) for source in (model, data)):
+            raise InputError(
+                f"Writing {target} would replace a file that is being read. Choose another path."
+            )
+    result = simulate(model, data, inputs, initial_state=initial_state, options=options)
+    if output is None:
+        show(result.csv().removesuffix("\n"))
+    else:
+        result.save(output)
+        complain(f"Wrote {len(result.outputs):,} samples of {', '.join(result.output_names)} to {output}.")
+    if final_state is not None:
+        write_state(final_state, result.model, result.final_state)
+    for assumption in result.model.info.assumptions:
+        complain(f"Assumed: {assumption}")
+    for note in result.notes:
+        complain(f"Note: {note}")
