@@ -10,16 +10,17 @@ from .errors import InputError
 def write_atomically(path: str | os.PathLike[str], contents: str | bytes) -> None:
     target = Path(path)
     data = contents.encode() if isinstance(contents, str) else contents
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
     try:
         if target.exists() and not target.is_file():
             # Renaming over a device or a pipe, such as /dev/stdout, would replace it.
             target.write_bytes(data)
             return
         target.parent.mkdir(parents=True, exist_ok=True)
+        real = target.resolve()
+        draft = real.with_name(f".{uuid.uuid4().hex}.draft")
         try:
             draft.write_bytes(data)
-            draft.replace(target.resolve())
+            draft.replace(real)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

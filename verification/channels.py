@@ -83,7 +83,7 @@ def differentials(model: Model, ranges: list[Any], arithmetic: Arithmetic) -> di
 
 
 def evaluation_order(roots: list[Sum | Channel]) -> list[Sum | Channel]:
-    """Everything that the roots depend on, operands first. It fixes the order of a certificate's multipliers."""
+    """All that the roots depend on, operands first. This is the order of a certificate's multipliers."""
     order: dict[Sum | Channel, None] = {}
     pending = [(root, False) for root in reversed(roots)]
     while pending:

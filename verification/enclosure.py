@@ -36,7 +36,7 @@ def signal_ranges(
 
 
 def _blend_range(node: Blend, ranges: list[Any], arithmetic: Arithmetic) -> Any:
-    """The blend is linear in its gate, so its extremes lie at the gate's ends, and always between its arms."""
+    """The blend is linear in its gate, so its extremes lie at the gate's ends. It stays between its arms."""
     gate, kept, fresh = (
         arithmetic.value(node.function, ranges[node.gate]),
         ranges[node.kept],

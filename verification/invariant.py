@@ -74,7 +74,7 @@ def _target(model: Model, block: StateBlock, ranges: list[Any], arithmetic: Arit
 def _retained(
     model: Model, state: Signal, signal: Signal, ranges: list[Any], arithmetic: Arithmetic, depth: int = 6
 ) -> tuple[Any, Any] | None:
-    """Ranges (k, rest) with signal = k∘state + rest and k ≥ 0, if a short path of diagonal factors gives them."""
+    """Ranges (k, rest) with signal = k∘state + rest and k ≥ 0, if a short diagonal path gives them."""
     node = model.nodes[signal]
     if signal == state:
         return arithmetic.interval(1.0, 1.0), arithmetic.interval(0.0, 0.0)
