@@ -1,0 +1,139 @@
+"""Equilibria of a δISS model: the one that an input holds, and the one that gives a set-point."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..models.box import Array, Box
+from ..models.errors import InputError
+from ..models.graph import Model
+from ..models.simulation import linearise, rollout
+
+_SAMPLES = 128
+_NEWTON_STEPS = 60
+_REACHED = 1e-9
+"""The largest miss that counts as reaching a set-point, as a share of the output range."""
+
+
+@dataclass(frozen=True, eq=False)
+class Equilibrium:
+    """x̄ = f(x̄, ū) and ȳ = g(x̄, ū), with the derivatives of ȳ and x̄ by ū."""
+
+    state: Array
+    input: Array
+    output: Array
+    static_gain: Array
+    state_gain: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """If the set-point is not `reachable`, the equilibrium is the nearest that was found."""
+
+    setpoint: Array
+    equilibrium: Equilibrium
+    reachable: bool
+
+
+class Equilibria:
+    """The static map of a model that is δISS on `state_box`, so that each input has one equilibrium there."""
+
+    def __init__(self, model: Model, input_range: Box, state_box: Box) -> None:
+        model.require_output()
+        self.model, self.input_range, self.state_box = model, input_range, state_box
+        # Stretching the draw puts samples on the faces and corners, where the extremes usually are.
+        draw = np.random.default_rng(0).uniform(-1.3, 1.3, (_SAMPLES, model.input_size))
+        inputs = self._limited(input_range.centre + input_range.radius * np.vstack([0 * draw[:1], draw]))
+        self.samples = self._settle(inputs, np.tile(model.initial_state, (len(inputs), 1)))
+        """Equilibria across the input range, the first at its centre."""
+        self._outputs = np.array([sample.output for sample in self.samples])
+        self.output_range = Box(self._outputs.min(axis=0), self._outputs.max(axis=0))
+        self.output_span = 2 * self.output_range.radius
+        for name, span, size in zip(
+            model.output_names, self.output_span, abs(self._outputs).max(axis=0), strict=True
+        ):
+            if not span > 1e-10 * size:
+                raise InputError(
+                    f"At rest, no input moves the output {name!r}, so it cannot follow a set-point. "
+                    "Check that the model fits its data."
+                )
+
+    def at(self, inputs: Array, near: Equilibrium | None = None) -> Equilibrium:
+        """The equilibrium under a constant input, which is first held to the input range."""
+        inputs, near = self._limited(inputs), near or self.samples[0]
+        return self._settle(inputs[None], (near.state + near.state_gain @ (inputs - near.input))[None])[0]
+
+    def target(self, setpoint: Array, near: Equilibrium | None = None) -> Target:
+        """The equilibrium whose output is nearest, with each output measured as a share of its range."""
+        found = None if near is None else self._approach(setpoint, near)
+        if found is None or self._miss(setpoint, found.output) > _REACHED:
+            # A static map need not be monotone, so a local search may end in the wrong valley.
+            misses = self._miss(setpoint, self._outputs)
+            for index in np.argsort(misses)[: 4 if found is None else 1]:
+                other = self._approach(setpoint, self.samples[index])
+                if (
+                    found is None
+                    or self._miss(setpoint, other.output) < self._miss(setpoint, found.output) - _REACHED
+                ):
+                    found = other
+        assert found is not None
+        return Target(setpoint, found, bool(self._miss(setpoint, found.output) <= _REACHED))
+
+    def inverse_gain(self, equilibrium: Equilibrium) -> Array:
+        """The least-squares inverse of the static gain, with signals measured as shares of their ranges."""
+        inverse = np.linalg.pinv(self._scaled_gain(equilibrium), rcond=1e-8)
+        return self.input_range.radius[:, None] * inverse / self.output_span
+
+    def _scaled_gain(self, equilibrium: Equilibrium) -> Array:
+        return equilibrium.static_gain * self.input_range.radius / self.output_span[:, None]
+
+    def _miss(self, setpoint: Array, outputs: Array) -> Array:
+        return np.hypot.reduce(abs(outputs - setpoint) / self.output_span, axis=-1)
+
+    def _limited(self, inputs: Array) -> Array:
+        return np.minimum(np.maximum(inputs, self.input_range.low), self.input_range.high)
+
+    def _approach(self, setpoint: Array, point: Equilibrium) -> Equilibrium:
+        """Gauss-Newton on the static map, within the input range."""
+        limits = self.input_range
+        for _ in range(_NEWTON_STEPS):
+            if (miss := self._miss(setpoint, point.output)) < 1e-3 * _REACHED:
+                break
+            move = self.inverse_gain(point) @ (setpoint - point.output)
+            if not limits.contains(point.input + move):
+                from scipy.optimize import lsq_linear
+
+                room = (limits.low - point.input) / limits.radius, (limits.high - point.input) / limits.radius
+                wanted = (setpoint - point.output) / self.output_span
+                move = limits.radius * lsq_linear(self._scaled_gain(point), wanted, room, method="bvls").x
+            while (abs(move) > 1e-12 * limits.radius).any():
+                trial = self.at(point.input + move, point)
+                if self._miss(setpoint, trial.output) < miss:
+                    break
+                move = move / 4
+            else:
+                break
+            point = trial
+        return point
+
+    def _settle(self, inputs: Array, states: Array) -> list[Equilibrium]:
+        """Newton's method, and wherever it stalls, simulation, which always converges in the state box."""
+        identity, box, previous = np.eye(self.model.state_size), self.state_box, np.inf
+        for attempt in range(_NEWTON_STEPS):
+            states = np.minimum(np.maximum(states, box.low), box.high)
+            local = linearise(self.model, states, inputs)
+            residual = local.next_state - states
+            solved = np.linalg.solve(
+                identity - local.a, np.concatenate([residual[..., None], local.b], axis=-1)
+            )
+            error = (abs(residual) / (1 + abs(states))).max()
+            if error < 1e-14 or previous / 2 < error < 1e-11:
+                gains = solved[..., 1:]
+                parts = zip(states, inputs, local.output, local.c @ gains + local.d, gains, strict=True)
+                return [Equilibrium(*part) for part in parts]
+            if error > previous / 2:
+                held = np.repeat(inputs[:, None], 20 * (attempt + 1), axis=1)
+                states, previous = rollout(self.model, held, states).states[:, -1], np.inf
+            else:
+                states, previous = states + solved[..., 0], error
+        raise InputError("The model does not come to rest under a constant input. Run `rnncert check` on it.")

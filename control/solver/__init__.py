@@ -1,0 +1,1 @@
+"""The optimal control problem of the NMPC, and its compiled solver."""
