@@ -13,18 +13,19 @@ Compiled = TypeVar("Compiled", bound=Callable[..., Any])
 
 
 def compiled(function: Compiled) -> Compiled:
-    """`njit` without the GIL, cached until the function's file or the kernel changes."""
+    """`njit` without the GIL, cached until the function's folder or the kernel changes."""
     dispatcher: Any = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     # Numba raises if no folder is writable; every process then compiles for itself.
     with suppress(RuntimeError):
         dispatcher.enable_caching()
-        # Numba stamps only the function's own file, and would keep running an outdated kernel.
+        # Numba stamps only the function's own file, and would keep running an outdated copy of what it calls.
+        files = (__file__, function.__code__.co_filename)
         index = dispatcher._cache._cache_file
-        index._source_stamp = (index._source_stamp, _kernel_digest())
+        index._source_stamp = (index._source_stamp, *(_digest(Path(file).parent) for file in files))
     return dispatcher
 
 
 @cache
-def _kernel_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+def _digest(folder: Path) -> str:
+    sources = sorted(folder.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
