@@ -98,12 +98,6 @@ def published_residuals(model: Model, input_range: Box, state_box: Box) -> tuple
     return tuple(found[signal] for signal in sorted(found))
 
 
-def worst_residual(layers: tuple[LayerResidual, ...]) -> float | None:
-    """A model's ν: the largest of its layers', or None unless ν applies to all of them."""
-    values = [layer.nu for layer in layers if layer.nu is not None]
-    return max(values) if len(values) == len(layers) else None
-
-
 def scaled_gate(gate: Gate, centre: Array, radius: Array) -> Gate:
     """The same gate for an input that is scaled to [-1, 1]."""
     weight, bias = np.asarray(gate.input_weight), np.asarray(gate.bias)

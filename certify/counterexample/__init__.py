@@ -1,1 +1,1 @@
-"""The search for periodic orbits that refute δISS or put a floor under λ. It only proposes; checkers decide."""
+"""The search for periodic orbits that refute δISS or put a floor under λ."""

@@ -1,6 +1,6 @@
 """Equilibria at which steep activations switch.
 
-A unit with a large weight is saturated for nearly all inputs, so neither a grid nor a gradient sees the window
+A unit with a large weight is saturated for nearly all inputs, so no grid or gradient sees the window
 in which it is not. But its argument changes sign across the window, and bisection finds that at any width.
 """
 

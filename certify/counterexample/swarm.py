@@ -1,6 +1,6 @@
 """Input sequences under which small differences grow, bred by selection.
 
-Each particle is a state with a tangent vector. At every step each draws an input, and those whose tangent grew
+Each particle is a state with a tangent vector. At each step it draws an input, and those whose tangent grew
 most get more copies. The survivors' histories hold stretches that nearly repeat, which seed periodic orbits.
 """
 
@@ -60,7 +60,7 @@ def breed(space: Space, islands: int) -> Histories:
 def repeating_stretches(
     space: Space, histories: Histories, periods: Iterable[int], count: int
 ) -> Iterator[Orbits]:
-    """For each period, the stretches that grow most and return closest to their start, shared among islands."""
+    """For each period, the stretches that grow most and end nearest their start, from all islands."""
     states, inputs, tangents, growth = histories
     total = np.cumsum(growth, axis=1) - growth
     for period in periods:
@@ -108,7 +108,7 @@ def _steered(space: Space, states: Array, inputs: Array) -> Array:
 
 
 def _watched(space: Space, islands: int) -> Array:
-    """Half the islands watch only the states whose slopes vary most, so that no steady slow mode hides them."""
+    """Half the islands watch only the states whose slopes vary most, which a steady slow mode would hide."""
     size, states = space.model.state_size, space.random_states(8 * _PARTICLES)
     inputs = _steered(space, states, space.random_inputs(len(states)))
     probes = space.generator.normal(size=(4, 1, size))
