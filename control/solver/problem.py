@@ -47,24 +47,27 @@ class Solver:
         self, model: Model, input_range: Box, cost: Cost, *, iterations: int = 50, tolerance: float = 1e-8
     ) -> None:
         from ...models.kernel.lowering import lower
-        from .gauss_newton import Objective, minimise
+        from .gauss_newton import Limits, minimise
+        from .riccati import Curvature
 
+        n, m, p, length = model.state_size, model.input_size, model.output_size, cost.horizon + cost.tail
         self.cost, self.iterations, self.tolerance = cost, iterations, tolerance
-        self._minimise = minimise
-        self._tapes = lower(model, "outputs", wide=False).load(), lower(model, "gradients", wide=True).load()
-        unlimited = np.full((cost.horizon + cost.tail, model.output_size), np.inf)
-        self._objective = Objective(
-            np.array([cost.state_weight, cost.terminal_weight]),
-            np.array(cost.input_weight),
-            np.array([input_range.low, input_range.high]),
-            np.array([-unlimited, unlimited]),
-            np.zeros(model.output_size),
+        self._minimise, self._given_size = minimise, 2 * n + (cost.horizon + 1) * m
+        self._tapes = [lower(model, "gradients", wide=wide).load() for wide in (False, True)]
+        self._curvature = Curvature(
+            state_weights=np.array([cost.state_weight, cost.terminal_weight]).reshape(2, n, n),
+            input_weight=np.array(cost.input_weight).reshape(m, m),
+            output_weights=np.zeros((length, p)),
+            jacobians=np.empty((length, n + p, n + m)),
+            tail=np.full((n, n), np.nan),
+            rows=np.empty((cost.horizon, m, n + m)),
+            held=np.empty((cost.horizon, m)),
         )
-        self._shapes = (
-            (model.state_size,),
-            (model.state_size,),
-            (model.input_size,),
-            (cost.horizon, model.input_size),
+        unlimited = np.full((length, p), np.inf)
+        self._limits = Limits(
+            np.array([input_range.low, input_range.high]).reshape(2, m),
+            np.array([-unlimited, unlimited]),
+            np.zeros(p),
         )
 
     def solve(
@@ -80,25 +83,20 @@ class Solver:
 
         `soft_limits` are the outputs' limits (2, N + M, p) and the weights (p,) on their squared excess.
         """
-        objective = self._objective
+        limits = self._limits
         if soft_limits is not None:
-            objective = objective._replace(
-                output_limits=np.broadcast_to(soft_limits[0], objective.output_limits.shape).copy(),
-                penalties=np.broadcast_to(soft_limits[1], objective.penalties.shape).copy(),
+            limits = limits._replace(
+                outputs=soft_limits[0] + np.zeros_like(limits.outputs),
+                penalties=soft_limits[1] + limits.penalties,
             )
         if guess is None:
-            guess = np.tile(target.input, (self.cost.horizon, 1))
-        arrays = [
-            np.array(array, np.float64, order="C") for array in (state, target.state, target.input, guess)
-        ]
+            guess = np.tile(target.input, self.cost.horizon)
+        given = np.concatenate([state, target.state, target.input, guess.ravel()], dtype=np.float64)
         # Compiled code checks no bounds.
-        if (shapes := tuple(array.shape for array in arrays)) != self._shapes:
-            raise ValueError(f"The state, the target and the guess have shapes {shapes}, not {self._shapes}.")
-        cost, done, converged, states, outputs = self._minimise(
-            *self._tapes,
-            objective,
-            *arrays,
-            self.iterations if iterations is None else iterations,
-            self.tolerance,
+        if len(given) != self._given_size:
+            raise ValueError("The state, the target and the guess do not have the model's shapes.")
+        iterations = self.iterations if iterations is None else iterations
+        cost, done, converged, *trajectory = self._minimise(
+            *self._tapes, self._curvature, limits, given, iterations, self.tolerance
         )
-        return Plan(arrays[-1], states, outputs, cost, done, converged)
+        return Plan(*trajectory, cost, done, converged)
