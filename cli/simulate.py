@@ -36,9 +36,7 @@ def command(
     """Run a model on the inputs in a data file, and write a CSV with one column for each output."""
     for target in filter(None, (output, final_state)):
         if target.is_file() and any(source.exists() and target.samefile(source) for source in (model, data)):
-            raise InputError(
-                f"Writing {target} would replace a file that is being read. Choose another path."
-            )
+            raise InputError(f"Writing {target} would replace a file being read. Choose another path.")
     result = simulate(model, data, inputs, initial_state=initial_state, options=options)
     if output is None:
         show(result.csv().removesuffix("\n"))

@@ -6,6 +6,8 @@ from .errors import InputError
 
 MAX_MODEL_BYTES = 512 * 2**20
 """The size of a model file, and of its contents once unpacked."""
+MAX_JSON_BYTES = 128 * 2**20
+"""The size of a model in JSON, which takes many times that in memory."""
 MAX_DATA_BYTES = 1024 * 2**20
 """The size of a data file, and of its contents once unpacked."""
 MAX_UNITS = 1024

@@ -11,6 +11,7 @@ NonlinearityName: TypeAlias = Literal[
 ]
 RegressorOrder: TypeAlias = Literal[
     "yu-newest", "yu-oldest", "uy-newest", "uy-oldest",
+    "yu-channels-newest", "yu-channels-oldest", "uy-channels-newest", "uy-channels-oldest",
     "yu-interleaved-newest", "yu-interleaved-oldest", "uy-interleaved-newest", "uy-interleaved-oldest",
 ]  # fmt: skip
 

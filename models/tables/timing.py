@@ -31,6 +31,7 @@ _DOUBTFUL_CLOCKS = ["t", "ts"]  # These are temperatures as often as times.
 _PERIODS = ["ts", "dt", "sampletime", "samplingtime"]
 _TIME_OF_DAY = re.compile(r"\d+:\d\d:\d\d([.,]\d+)?")
 _DAY = 86400.0
+_ROUND_PERIODS = [1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600]
 
 
 def _name_and_unit(column: Column) -> tuple[str, float]:
@@ -79,7 +80,8 @@ def seconds(column: Column) -> Array:
     if cells.dtype.kind in "mM":
         return (cells - cells[:1]) / np.timedelta64(1, "s")
     if cells.dtype.kind not in "OU" or any(map(is_number, cells[:10])) or not len(cells):
-        return numbers(column) * _name_and_unit(column)[1]
+        stamps, unit = numbers(column), _name_and_unit(column)[1]
+        return stamps * (_DAY if unit == 1 and _is_date_serial(stamps) else unit)
     texts = pd.Series(cells).astype(str).str.strip()
     if _TIME_OF_DAY.fullmatch(texts.iloc[0]) or " days " in texts.iloc[0]:
         stamps = pd.to_timedelta(texts.str.replace(",", "."), errors="coerce").dt.total_seconds().to_numpy()
@@ -97,6 +99,13 @@ def seconds(column: Column) -> Array:
     if len(faulty := np.flatnonzero(np.isnan(stamps))):
         raise cell_fault(column, faulty, "a time")
     return stamps
+
+
+def _is_date_serial(stamps: Array) -> bool:
+    """Spreadsheets and MATLAB count days from an origin, so that a round step is an odd fraction."""
+    if len(stamps) < 2 or not (20_000 < stamps[0] < 80_000 or 700_000 < stamps[0] < 760_000):
+        return False
+    return bool(np.isclose(np.median(np.diff(stamps)) * _DAY, _ROUND_PERIODS, rtol=0.005).any())
 
 
 def restarts(stamps: Array) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Keras files, versions 2 and 3, read without Keras or TensorFlow."""

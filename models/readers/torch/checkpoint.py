@@ -1,0 +1,115 @@
+"""Find the model's tensors in a checkpoint, among the optimiser's state and the logs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...limits import MAX_NODES, require_at_most
+from ..assembly import unwrapped
+from .pickles import Record
+from .stock import Module, joined, nonlinearity_of, pickled_module
+
+_TRAINING_STATE = re.compile(
+    r"(.*_)?(optim(i[sz]ers?)?|opt|(lr_?)?sched(ulers?)?|callbacks|loops|rng|hyper_parameters|hparams"
+    r"|loss(es)?|history|metrics)(_.*)?",
+    re.IGNORECASE,
+)
+_WEIGHT = re.compile(r"(.*\.)?(weight|bias|kernel)[^.]*")
+_MOST_ENTRIES = 1_000_000
+
+
+@dataclass
+class Checkpoint:
+    tensors: dict[str, object] = field(default_factory=dict)
+    """By torch's names. A value that is not an array is something that we could not decode."""
+    extras: list[str] = field(default_factory=list)
+    """Vectors that lie outside every state dict, such as the means of a scaler."""
+    modules: dict[str, Module] = field(default_factory=dict)
+    """Modules that were pickled whole."""
+    nonlinearities: dict[str, str] = field(default_factory=dict)
+    prefix: str = ""
+
+    def add_module(self, place: str, root: Module) -> None:
+        self.modules[place] = root
+        for name, module in root.walk(place):
+            for key, value in module.tensors.items():
+                self.add(joined(name, key), value)
+            if isinstance(nonlinearity := nonlinearity_of(module.settings), str):
+                self.nonlinearities[unwrapped(name + ".")[:-1]] = nonlinearity
+
+    def add(self, key: str, value: object) -> None:
+        require_at_most(len(self.tensors) + 1, MAX_NODES, "or more tensors")
+        if unwrapped(key) in self.tensors:
+            raise InputError(f'It holds two tensors named "{unwrapped(key)}". Save one model in each file.')
+        self.tensors[unwrapped(key)] = value
+
+
+def as_array(value: Any) -> Any:
+    """Live tensors as arrays. Anything else is returned as it is."""
+    if hasattr(value, "detach") and hasattr(value, "is_floating_point"):
+        if (
+            value.is_meta
+            or value.is_sparse
+            or value.is_quantized
+            or type(value).__name__.startswith("Uninit")
+        ):
+            return Record()
+        value = value.detach().cpu()
+        return (value.double() if value.is_floating_point() else value).numpy()
+    return value
+
+
+def entries(tree: Any, skip_training: bool = False) -> Iterator[tuple[str, str, Any]]:
+    """(the place of its dict, its key, the value) for every leaf of nested dicts and lists."""
+    pending, visited = [("", "", tree, 0)], 0
+    while pending:
+        place, key, value, depth = pending.pop()
+        if isinstance(value, Record) and getattr(value, "items", None):
+            value = value.items  # A subclass of dict.
+        if isinstance(value, Mapping):
+            children = value.items()
+        elif isinstance(value, list | tuple):
+            children = [(i, item) for i, item in enumerate(value) if not isinstance(item, int | float | str)]
+        else:
+            yield place, key, as_array(value)
+            continue
+        visited += len(value)
+        if depth > 50 or visited > _MOST_ENTRIES:
+            raise InputError("It is too large or too deeply nested. Save the model's state_dict() alone.")
+        if not (skip_training and _TRAINING_STATE.fullmatch(key) and not _holds_weights(value)):
+            names = [(k if isinstance(k, str | int) else "?", item) for k, item in children]
+            pending += [(joined(place, key), str(k), item, depth + 1) for k, item in reversed(names)]
+
+
+def _holds_weights(value: Any) -> bool:
+    return isinstance(value, Mapping) and any(
+        isinstance(key, str) and _WEIGHT.fullmatch(key) and getattr(item, "ndim", 0) == 2
+        for key, item in value.items()
+    )
+
+
+def read_checkpoint(tree: Any) -> Checkpoint:
+    """A state dict is a dict that holds a weight. If there is only one, its place is left out of names."""
+    leaves = [leaf for leaf in entries(tree, skip_training=True) if isinstance(leaf[2], np.ndarray | Record)]
+    modules = {
+        joined(place, key): module for place, key, value in leaves if (module := pickled_module(value))
+    }
+    holders = {p for p, key, value in leaves if isinstance(value, np.ndarray) and _WEIGHT.fullmatch(key)}
+    places = holders | set(modules)
+    only = next(iter(places)) if len(places) == 1 else ""
+    checkpoint = Checkpoint(prefix=only + "." if only else "")
+    for place, key, value in leaves:
+        path = joined(place, key)
+        if path in modules:
+            checkpoint.add_module("" if path == only else path, modules[path])
+        elif place in holders or np.squeeze(value).ndim > 1:
+            checkpoint.add(path.removeprefix(checkpoint.prefix), value)
+        elif isinstance(value, np.ndarray) and value.ndim and not _TRAINING_STATE.fullmatch(key):
+            checkpoint.extras.append(path)
+    return checkpoint

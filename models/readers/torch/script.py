@@ -1,0 +1,252 @@
+"""TorchScript archives. Their code is parsed and followed on symbols; none of it is executed."""
+
+from __future__ import annotations
+
+import ast
+import re
+import zipfile
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ...limits import MAX_NODES, require_at_most, require_size
+from ...options import ReadOptions
+from ..network import Network
+from .checkpoint import Checkpoint
+from .files import read_record
+from .pickles import Record
+from .script_functions import Functions, flattened
+from .script_values import FinalState, Flow, Name, Passed, Unreadable
+from .state_dict import bare_network
+from .stock import RECURRENT, joined
+
+_LARGEST_SOURCE = 4 * 2**20
+_MOST_EXPRESSIONS = 200_000
+_STOCK = "__torch__.torch.nn.modules."
+_FUNCTIONAL = "__torch__.torch.nn.functional."
+
+
+def is_script(archive: zipfile.ZipFile, root: str) -> bool:
+    return f"{root}constants.pkl" in archive.namelist()
+
+
+class Program:
+    def __init__(self, archive: zipfile.ZipFile, root: str) -> None:
+        self.root: Record = read_record(archive, root)
+        self.constants = read_record(archive, root, "constants")
+        sources = [info for info in archive.infolist() if info.filename.endswith(".py")]
+        require_size(sum(info.file_size for info in sources), _LARGEST_SOURCE, "Its code")
+        texts = {info.filename: archive.read(info) for info in sources}
+        self._parsed = cache(lambda path: ast.parse(texts[f"{root}code/{path.replace('.', '/')}.py"]))
+        self.names: dict[int, str] = {}
+        for name, module in self.modules():
+            self.names.setdefault(id(module), name)
+
+    def modules(self) -> Iterator[tuple[str, Record]]:
+        pending, count = [("", self.root)], 0
+        while pending:
+            name, module = pending.pop()
+            require_at_most(count := count + 1, MAX_NODES, "or more modules")
+            yield name, module
+            children = [
+                (key, value) for key, value in _attributes(module).items() if isinstance(value, Record)
+            ]
+            pending += [(joined(name, key), child) for key, child in reversed(children)]
+
+    def definition(self, module: Record) -> ast.ClassDef:
+        path, _, name = module.origin.rpartition(".")
+        return next(n for n in self._parsed(path).body if isinstance(n, ast.ClassDef) and n.name == name)
+
+    def nonlinearity(self, module: Record) -> str | None:
+        """A scripted layer has it as a constant, and a traced one calls torch.rnn_tanh or torch.rnn_relu."""
+        source = ast.unparse(self.definition(module))
+        stated = re.search(r"(?:mode|nonlinearity): Final\[str\] = '(?:RNN_)?(\w+)'", source)
+        found = [stated[1].lower()] if stated else set(re.findall(r"torch\.rnn_(tanh|relu)", source))
+        return next(iter(found)) if len(found) == 1 else None
+
+    def checkpoint(self) -> Checkpoint:
+        checkpoint = Checkpoint()
+        for name, module in self.modules():
+            for key, array in _tensors(module).items():
+                checkpoint.add(joined(name, key), array)
+            if _stock_kind(module) in ("RNN", "RNNCell") and (nonlinearity := self.nonlinearity(module)):
+                checkpoint.nonlinearities[name] = nonlinearity
+        return checkpoint
+
+
+def _attributes(module: Record) -> dict[str, Any]:
+    return module.state if isinstance(module.state, dict) else {}
+
+
+def _tensors(module: Record) -> dict[str, np.ndarray]:
+    return {key: value for key, value in _attributes(module).items() if isinstance(value, np.ndarray)}
+
+
+def _stock_kind(module: Record) -> str | None:
+    return module.origin.rpartition(".")[2] if module.origin.startswith(_STOCK) else None
+
+
+def script_network(program: Program, options: ReadOptions) -> Network:
+    bare = bare_network(program.checkpoint(), options)
+    try:
+        network = _Reader(program).network()
+    except Unreadable as reason:
+        bare.assumptions = []
+        bare.refusal = (
+            f"Its forward {reason}, which is not followed in TorchScript. "
+            "Export the model to ONNX, or pass the unscripted module in Python."
+        )
+        return bare
+    network.parts = bare.parts | network.parts
+    return network
+
+
+class _Reader:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.functions = Functions()
+        self.expressions = 0
+
+    def network(self) -> Network:
+        network, root = self.functions.network, self.program.root
+        count = 2 if self._is_scripted_layer(root) else len(self._method(root, "forward").args.args) - 1
+        arguments = [Flow(network.input()), *map(Passed, range(1, count))]
+        results = flattened(self._invoke(root, "forward", arguments))
+        signals = [result.layer for result in results if isinstance(result, Flow)]
+        states = [result for result in results if isinstance(result, FinalState)]
+        if len(signals) + len(states) < len(results):
+            raise Unreadable("returns something that is neither a signal nor a state")
+        for layer in self.functions.carried:
+            if layer not in [*signals, *(state.layer for state in states)]:
+                raise Unreadable(
+                    f'takes the state of "{network.layers[layer].name}" but does not return it as is'
+                )
+        # A cell's h is handed back beside the output, and is not one itself.
+        network.outputs = [layer for layer in signals if layer not in self.functions.carried] or signals[:1]
+        network.outputs = network.outputs or [state.layer for state in states if state.is_output][:1]
+        if not network.outputs:
+            raise Unreadable("returns no signal")
+        return network
+
+    def _is_scripted_layer(self, module: Record) -> bool:
+        return _stock_kind(module) in RECURRENT and "hidden_size: Final" in ast.unparse(
+            self.program.definition(module)
+        )
+
+    def _method(self, module: Record, name: str) -> ast.FunctionDef:
+        for node in self.program.definition(module).body:
+            if isinstance(node, ast.FunctionDef) and node.name == name:
+                return node
+        raise Unreadable(f"needs the missing method {name}")
+
+    def _invoke(self, module: Record, name: str, arguments: list[Any]) -> Any:
+        if "_hooks__ = " in ast.unparse(self.program.definition(module)):
+            raise Unreadable("has hooks")
+        outer, self.functions.owner = self.functions.owner, self.program.names[id(module)]
+        if self._is_scripted_layer(module) and name.startswith("forward"):
+            kind, (source, state) = _stock_kind(module) or "", [*arguments, None][:2]
+            tensors, nonlinearity = _tensors(module), self.program.nonlinearity(module)
+            result = self.functions.recurrence(
+                "LSTM" in kind, "Cell" in kind, tensors, nonlinearity, source, state
+            )
+            result = (result[0], result[1:]) if kind == "LSTM" else result
+        else:
+            method = self._method(module, name)
+            names, defaults = [argument.arg for argument in method.args.args], method.args.defaults
+            scope = {
+                key: self._value(node, {}) for key, node in zip(names[::-1], defaults[::-1], strict=False)
+            }
+            result = self._block(method.body, scope | dict(zip(names, [module, *arguments], strict=False)))
+        self.functions.owner = outer
+        return result
+
+    def _block(self, statements: list[ast.stmt], scope: dict[str, Any]) -> Any:
+        """TorchScript returns only in the last statement of a method."""
+        for statement in statements:
+            match statement:
+                case (
+                    ast.Assign(targets=[target], value=value)
+                    | ast.AnnAssign(target=target, value=ast.expr() as value)
+                ):
+                    self._bind(target, self._value(value, scope), scope)
+                case ast.Expr(value=value):
+                    self._value(value, scope)
+                case ast.Return(value=ast.expr() as value):
+                    return self._value(value, scope)
+                case ast.If(test=test, body=body, orelse=otherwise):
+                    condition = self._value(test, scope)
+                    if not isinstance(condition, bool):
+                        raise Unreadable("branches on its data")
+                    self._block(body if condition else otherwise, scope)
+                case ast.Pass():
+                    pass
+                case _:
+                    raise Unreadable(
+                        "has a loop" if isinstance(statement, ast.For | ast.While) else "has a statement"
+                    )
+        return None
+
+    def _bind(self, target: ast.expr, value: Any, scope: dict[str, Any]) -> None:
+        if isinstance(target, ast.Name):
+            scope[target.id] = value
+        elif isinstance(target, ast.Tuple) and isinstance(value, tuple | list | Passed):
+            items = [value] * len(target.elts) if isinstance(value, Passed) else value
+            for inner, item in zip(target.elts, items, strict=True):
+                self._bind(inner, item, scope)
+        else:
+            raise Unreadable(f"assigns to {ast.unparse(target)}")
+
+    def _value(self, node: ast.expr, scope: dict[str, Any]) -> Any:
+        self.expressions += 1
+        if self.expressions > _MOST_EXPRESSIONS:
+            raise Unreadable("is very long")
+        match node:
+            case ast.Constant(value=constant):
+                return constant
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
+                return -number
+            case ast.Name(id=name):
+                return scope.get(name, Name(name))
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return [self._value(item, scope) for item in items]
+            case (
+                ast.Attribute(value=owner, attr=name)
+                | ast.Call(func=ast.Name(id="getattr"), args=[owner, ast.Constant(value=str() as name)])
+            ):
+                return self._attribute(self._value(owner, scope), name)
+            case ast.Subscript(value=owner, slice=position):
+                items, index = self._value(owner, scope), self._value(position, scope)
+                if isinstance(items, list | tuple) and isinstance(index, int):
+                    return items[index]
+                if isinstance(items, Passed | Name):  # Part of a state, or a type such as Optional[Tensor].
+                    return items
+            case ast.Call():
+                return self._call(node, scope)
+        raise Unreadable(f"computes {ast.unparse(node)[:40]}")
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Name):
+            is_constant = owner.path == "CONSTANTS"
+            return self.program.constants[int(name[1:])] if is_constant else Name(f"{owner.path}.{name}")
+        if not isinstance(owner, Record) or name not in _attributes(owner):
+            raise Unreadable(f"reads the attribute {name}")
+        return False if name == "training" else _attributes(owner)[name]
+
+    def _call(self, node: ast.Call, scope: dict[str, Any]) -> Any:
+        arguments = [self._value(argument, scope) for argument in node.args]
+        keywords = {keyword.arg or "": self._value(keyword.value, scope) for keyword in node.keywords}
+        if isinstance(node.func, ast.Attribute):
+            owner = self._value(node.func.value, scope)
+            if isinstance(owner, Record) and not keywords:
+                return self._invoke(owner, node.func.attr, arguments)
+            function = self._attribute(owner, node.func.attr)
+        else:
+            function = self._value(node.func, scope)
+        path = function.path if isinstance(function, Name) else "a computed function"
+        if path == "annotate":
+            return arguments[1]
+        if "." in path and not path.startswith((_FUNCTIONAL, "torch.", "ops.prim.")):
+            raise Unreadable(f"calls {path}")
+        return self.functions.call(path.rpartition(".")[2], arguments, keywords, path.startswith(_FUNCTIONAL))
