@@ -59,14 +59,17 @@ class PairSampler:
             f"inputs are {Steps()}"
         )
 
+    def draw(self, count: int, horizon: int) -> tuple[Array, Array, Array, Array]:
+        first = self._states(count)
+        second = first + self._shares(count)[:, None] * (self._states(count) - first)
+        return first, second, *self._inputs(count, horizon)
+
     @np.errstate(all="ignore")
     def measure(self, count: int, horizon: int, report: Callable[[float], None] | None = None) -> Separation:
         """Simulate `count` fresh samples, and report the share that is done."""
         envelope, gain, worst, done = np.zeros(horizon + 1), 0.0, None, 0
         for size in block_sizes(count, horizon * self.model.input_size):
-            first = self._states(size)
-            second = first + self._shares(size)[:, None] * (self._states(size) - first)
-            inputs, others = self._inputs(size, horizon)
+            first, second, inputs, others = self.draw(size, horizon)
             final, squares = respond(
                 self.triple, np.concatenate([inputs, others], -1), np.hstack([first, second, first])
             )

@@ -65,6 +65,12 @@ class Run:
     def final_state(self) -> Floats:
         return self._untiled(self._states[:, -1:])[..., 0, :]
 
+    def output_range(self, start: int = 0) -> tuple[Floats, Floats]:
+        """Each sample's least and greatest outputs from time `start` on."""
+        outputs = self._outputs[:, start:]
+        low, high = (self._untiled(pick(outputs, axis=1, keepdims=True)) for pick in (np.min, np.max))
+        return low[..., 0, :], high[..., 0, :]
+
     def gradient(
         self, state_cotangent: ArrayLike | None = None, output_cotangent: ArrayLike | None = None
     ) -> tuple[Floats, Floats, Floats | None]:
