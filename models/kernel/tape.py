@@ -13,7 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from .simd import VECTOR_BYTES
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
+Floats: TypeAlias = NDArray[Any]
+"""An array of float32 or of float64."""
 Indices: TypeAlias = NDArray[np.int64]
 
 BLOCK = 4
