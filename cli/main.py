@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import importlib
-import os
 import sys
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
@@ -27,7 +25,6 @@ COMMANDS = {
     "loop": "Simulate a closed loop described in a TOML file.",
 }
 INTERRUPTED = 130
-TRACEBACK_SWITCH = "RNNCERT_TRACEBACK"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -49,23 +46,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain("Interrupted.")
         return INTERRUPTED
     except Exception as error:
-        complain(_explain(error))
+        from ..certify.gate.failures import explain
+
+        complain(explain(error))
     else:
         return PASSED
     return COULD_NOT_CHECK
-
-
-def _explain(error: Exception) -> str:
-    from ..models.errors import InputError
-
-    if os.environ.get(TRACEBACK_SWITCH):
-        traceback.print_exception(error)
-    if isinstance(error, InputError):
-        return str(error)
-    return (
-        f"Internal error ({type(error).__name__}: {error}). "
-        f"Run again with {TRACEBACK_SWITCH}=1 and report what it prints."
-    )
 
 
 def _application() -> typer.Typer:

@@ -7,8 +7,9 @@ import io
 import os
 import sys
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
 import typer
@@ -61,6 +62,23 @@ def complain(text: str) -> None:
 def finish(passed: bool) -> NoReturn:
     """End a command that did its check."""
     raise typer.Exit(PASSED if passed else FAILED)
+
+
+def require_separate(written: Iterable[Path | None], read: Iterable[Path | None]) -> None:
+    """Refuse to write over a file that is being read, or to write one file twice."""
+    from ..models.errors import InputError
+
+    taken = {path.resolve(): "is being read" for path in read if path}
+    for path in filter(None, written):
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            continue
+        if path.is_dir():
+            raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
+        if path.resolve() in taken:
+            raise InputError(
+                f"Writing {path} would replace a file that {taken[path.resolve()]}. Choose another path."
+            )
+        taken[path.resolve()] = "holds another output"
 
 
 def write_json(path: str | os.PathLike[str] | None, document: object) -> None:

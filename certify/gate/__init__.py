@@ -1,0 +1,1 @@
+"""The public `check`: many models, a policy, stored certificates, and a finding for each requirement."""
