@@ -62,7 +62,7 @@ def cut_stage(model: Model, blocks: Sequence[int], state_box: Box, input_range: 
 
 
 def _interior(model: Model, states: set[Signal], roots: list[Signal]) -> tuple[list[Signal], list[Signal]]:
-    """The nodes to copy and the signals to cut at: the nearest non-affine ones that only other states move."""
+    """The nodes to copy and the signals to cut at: the nearest non-affine ones of other stages."""
     own, foreign = set(states), set[Signal]()
     for signal, node in enumerate(model.nodes):
         if own.intersection(operands(node)):

@@ -1,0 +1,1 @@
+"""Searches for small-gain certificates."""
