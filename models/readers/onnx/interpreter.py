@@ -1,0 +1,213 @@
+"""Run an ONNX graph on constants and traced tensors."""
+
+from __future__ import annotations
+
+import inspect
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from functools import cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
+
+from ...errors import InputError
+from .arithmetic import ACTIVATIONS, ARITHMETIC, activate
+from .file import attributes, describe, live_nodes, operator, to_array
+from .folding import fold, output_shapes
+from .layers import ALONE, Layer, before_update
+from .moves import MEASURES, MOVES
+from .tensors import Trace, Unknown, Unsupported, is_traced
+from .terms import Term
+
+MAX_WORK = 2_000_000
+"""Nodes run in one pass, where a node on large tensors counts once for each thousand elements."""
+
+Scope: TypeAlias = MutableMapping[str, Any]
+Recurrence: TypeAlias = Callable[["Interpreter", NodeProto, Scope], list[Any]]
+
+MALFORMED = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    ArithmeticError,
+    RuntimeError,
+    AssertionError,
+)
+"""What NumPy, protobuf and ONNX raise on inconsistent shapes, types and names."""
+
+
+class Interpreter:
+    """What the graph cannot express becomes an opaque value, which matters only if a state depends on it."""
+
+    def __init__(self, model: ModelProto, recurrences: Mapping[str, Recurrence], samples: int = 1) -> None:
+        self.trace = Trace()
+        self.recurrences = recurrences
+        self.samples = samples
+        self.opsets = {"" if o.domain == "ai.onnx" else o.domain: o.version for o in model.opset_import}
+        self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self.output_names = [output.name for output in model.graph.output]
+        self.layers: list[Layer] = []
+        self.passed: set[Term] = set()
+        """The graph's inputs that hand in a state."""
+        self.stepping = False
+        """Whether the nodes are part of one step, so that a recurrent node is a plain function."""
+        self.isolating = False
+        """Whether each recurrent node gets an input of its own, to be read alone."""
+        self.work = 0
+        self.sound_work = 0
+        """The work done before the first opaque value: how well the assumed axes fit."""
+
+    def run(self, graph: GraphProto, scope: Scope) -> list[Any]:
+        self.store(graph, scope)
+        self.run_nodes(live_nodes(graph), scope)
+        return [scope[output.name] for output in graph.output]
+
+    def store(self, graph: GraphProto, scope: Scope) -> None:
+        scope.update({tensor.name: to_array(tensor) for tensor in graph.initializer})
+
+    def run_nodes(self, nodes: Iterable[NodeProto], scope: Scope) -> None:
+        for node in nodes:
+            try:
+                results = self._execute(node, scope)
+            except InputError:
+                if not self.isolating:
+                    raise
+                results = []
+            except MALFORMED as error:
+                if not self.isolating:
+                    raise InputError(
+                        f"Cannot follow {describe(node)} ({type(error).__name__}: {error}). "
+                        "The file is damaged or its shapes do not agree. Export it again."
+                    ) from error
+                results = []
+            for index, name in enumerate(node.output):
+                scope[name] = results[index] if index < len(results) else _not_read(node)
+            self.work += 1 + sum(tensor.size for tensor in tensors_in(results)) // 1000
+            if not self.trace.terms.spoiled:
+                self.sound_work = self.work
+            if self.work > MAX_WORK:
+                raise InputError(
+                    "Its graph takes too long to follow. Export it with a short or dynamic sequence."
+                )
+
+    def _execute(self, node: NodeProto, scope: Scope) -> list[Any]:
+        name = operator(node)
+        inputs = [scope[source] if source else None for source in node.input]
+        self.trace.place = describe(node)
+        if name in self.recurrences:
+            return self.recurrences[name](self, node, scope)
+        if function := self.functions.get((node.domain, node.op_type, node.overload)):
+            return self._call(function, node, inputs)
+        if name == "If":
+            return self._branch(node, inputs[0], scope)
+        if (
+            name not in ARITHMETIC
+            and name not in ACTIVATIONS
+            and not onnx.defs.has(node.op_type, node.domain)
+        ):
+            raise InputError(
+                f"Cannot tell what {describe(node)} does: it is not a standard operator. "
+                f"Export the model without graph optimisation or custom operators. {ALONE}"
+            )
+        unknown = next((value for value in inputs if isinstance(value, Unknown)), None)
+        if name == "CumSum" and (unknown or is_traced(inputs[0])):
+            raise InputError(
+                f"It keeps a running sum in {describe(node)}. That is an integrator, which never forgets, "
+                f"so the whole model is not δISS. {ALONE}"
+            )
+        try:
+            return [unknown] * len(node.output) if unknown else self._compute(name, node, inputs)
+        except Unsupported as error:
+            reason = next(
+                filter(None, map(self.trace.fault, tensors_in(inputs))), f"{describe(node)} {error}"
+            )
+            self.trace.terms.spoiled = True
+            shapes = output_shapes(node, inputs, self.opsets)
+            return [
+                Unknown(reason) if shape is None else self.trace.opaque(reason, shape) for shape in shapes
+            ]
+
+    def _compute(self, name: str, node: NodeProto, inputs: list[Any]) -> list[Any]:
+        if name in MEASURES:
+            return [MEASURES[name](*inputs, **settings(node, MEASURES[name]))]
+        if name in MOVES:
+            return self._move(name, node, inputs)
+        if not any(map(is_traced, tensors_in(inputs))):
+            return [np.asarray(result) for result in fold(node, inputs, self.opsets)]
+        if name in ACTIVATIONS:
+            nonlinearity = ACTIVATIONS[name](**settings(node, ACTIVATIONS[name]))
+            return [activate(self.trace, nonlinearity, *inputs)]
+        if name in ARITHMETIC:
+            return [ARITHMETIC[name](self.trace, *inputs, **settings(node, ARITHMETIC[name]))]
+        raise Unsupported("is not an affine map, a product or an activation that can be bounded")
+
+    def _move(self, name: str, node: NodeProto, inputs: list[Any]) -> list[Any]:
+        function, moved = MOVES[name]
+        options = settings(node, function)
+        if name == "Split":
+            function = partial(function, num_outputs=len(node.output))
+        traced = [i for i, value in enumerate(inputs) if any(map(is_traced, tensors_in([value])))]
+        if not set(traced) <= set(range(len(inputs))[moved]):
+            raise Unsupported("chooses elements by the data")
+        if traced and name == "Concat":
+            delayed = before_update(self.trace, self.layers, inputs, **options)
+            if delayed is not None:
+                return [delayed]
+        if traced:
+            lift = self.trace.lift
+            inputs[moved] = [list(map(lift, v)) if isinstance(v, list) else lift(v) for v in inputs[moved]]
+        result = function(*inputs, **options)
+        results = result if isinstance(result, tuple) else [result]
+        return [value if isinstance(value, list) else np.asarray(value) for value in results]
+
+    def _branch(self, node: NodeProto, condition: Any, scope: Scope) -> list[Any]:
+        if isinstance(condition, Unknown) or is_traced(condition):
+            raise InputError(f"It switches on the data in {describe(node)}, which no bound covers. {ALONE}")
+        return self.run(attributes(node)["then_branch" if condition else "else_branch"], ChainMap({}, scope))
+
+    def _call(self, function: FunctionProto, node: NodeProto, inputs: list[Any]) -> list[Any]:
+        given = {a.name: a for a in (*function.attribute_proto, *node.attribute)}
+        body = []
+        for template in function.node:
+            inner = NodeProto()
+            inner.CopyFrom(template)
+            inner.name = f"{node.name}/{template.name or template.op_type}"
+            del inner.attribute[:]
+            for attribute in template.attribute:
+                if not attribute.ref_attr_name or attribute.ref_attr_name in given:
+                    copy = inner.attribute.add()
+                    copy.CopyFrom(given.get(attribute.ref_attr_name, attribute))
+                    copy.name = attribute.name
+            body.append(inner)
+        scope = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
+        self.run_nodes(body, scope)
+        return [scope[name] for name in function.output]
+
+
+def _not_read(node: NodeProto) -> Unknown:
+    return Unknown(f"{describe(node)} has an output that is not read")
+
+
+def tensors_in(values: Iterable[Any]) -> list[np.ndarray]:
+    """The tensors among some values, which may be sequences of tensors."""
+    parts = [part for value in values for part in (value if isinstance(value, list) else [value])]
+    return [part for part in parts if isinstance(part, np.ndarray)]
+
+
+def settings(node: NodeProto, function: Callable[..., Any]) -> dict[str, Any]:
+    """A node's attributes, each of which `function` must take."""
+    given = attributes(node)
+    for name in sorted(given.keys() - _parameters(function)):
+        raise InputError(
+            f"The attribute {name!r} of {describe(node)} is not supported. "
+            "Export the model again with a standard exporter and opset 13 or later."
+        )
+    return given
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> frozenset[str]:
+    return frozenset(inspect.signature(function).parameters)

@@ -1,0 +1,105 @@
+"""What tracing learns about a recurrent node: its states, where they start and how they leave."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto
+
+from ...box import Array
+from ...errors import InputError
+from .file import describe
+from .tensors import ANY, Tensor, Trace, Unknown, is_traced
+from .terms import Carried, Term, subterms
+
+RECURRENT = ("RNN", "GRU", "LSTM", "Loop", "Scan")
+ALONE = "To check one recurrent layer alone, pass --layer NAME."
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """A state as its node takes and returns it."""
+
+    state: Carried
+    template: Tensor
+    """The state before the update, in the shape that the node takes."""
+    given: Tensor | None
+    """What the node starts from, if that is not stored in the file."""
+    input_index: int
+    output_index: int
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    node: NodeProto
+    ports: tuple[Port, ...]
+    steps: int
+    source: Term | None
+    """The layer's own input, if it is read alone."""
+    output: Term
+
+
+def layer_name(node: NodeProto) -> str:
+    return (node.name or next(filter(None, node.output), node.op_type)).strip("/")
+
+
+def read_start(
+    trace: Trace, node: NodeProto, given: Any, template: Tensor, passed: Collection[Term] | None
+) -> tuple[Array, Tensor | None]:
+    """A state's stored initial value, or zero and the tensor that stands for it.
+
+    The start may be one of the `passed` inputs, or anything at all if that is None.
+    """
+    slots = template["slot"] - template["slot"].min()
+    initial = np.zeros(slots.max() + 1)
+    if given is None:
+        return initial, None
+    if isinstance(given, Unknown) or is_traced(given):
+        if passed is None:
+            return initial, template
+        parts = [] if isinstance(given, Unknown) else subterms([trace.term(given["slot"])])
+        if not parts or not all(part in passed or part.kind in ("pick", "join") for part in parts):
+            raise InputError(
+                f"The initial state of {describe(node)} is computed from the data, as in an encoder and "
+                f"decoder, so the file is not one system over time. {ALONE}"
+            )
+        return initial, given.reshape(template.shape)
+    values = np.broadcast_to(given, template.shape)
+    initial[slots] = values
+    if not np.array_equal(initial[slots], values, equal_nan=True):
+        raise InputError(
+            f"Each sample of the batch has its own initial state in {describe(node)}. Export it with a batch of 1."
+        )
+    return initial, None
+
+
+def require_readable(node: NodeProto, fault: str | None) -> None:
+    if fault:
+        raise InputError(
+            f"The state of {describe(node)} cannot be written as a step in time, because {fault}. {ALONE}"
+        )
+
+
+def before_update(trace: Trace, layers: Sequence[Layer], parts: Sequence[Tensor], axis: int) -> Tensor | None:
+    """Read [initial state, states after each step] as the states before each step, if that is what they are."""
+    if len(parts) != 2 or parts[0].shape[axis] != 1 or not is_traced(parts[1]) or not parts[1].size:
+        return None
+    start, later = (np.moveaxis(part, axis, 0) for part in parts)
+    if later.ndim < 2:
+        return None
+    start, rows = (tensor.reshape(len(tensor), -1, tensor.shape[-1]) for tensor in (start, later))
+    after = trace.at_each_step(rows)
+    for port in (port for layer in layers for port in layer.ports if port.state.after is after):
+        if port.given is None:
+            matches = not is_traced(start) and (start == port.state.initial).all()
+        else:
+            matches = is_traced(start) and np.array_equal(start.ravel(), port.given.ravel())
+        if matches and (later["time"] != ANY).all():
+            times = np.arange(len(later) + 1).reshape(-1, *[1] * (later.ndim - 1))
+            return np.moveaxis(
+                trace.tensor(trace.slots(port.state.before), times, later["sample"][:1]), 0, axis
+            )
+    return None

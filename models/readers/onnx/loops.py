@@ -1,0 +1,315 @@
+"""ONNX's Loop and Scan nodes. The body is traced once, with its carried values as states."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, NodeProto
+
+from ...errors import InputError
+from .file import describe, live_nodes, names_read
+from .interpreter import Interpreter, Scope, settings, tensors_in
+from .layers import ALONE, Layer, Port, layer_name, read_start, require_readable
+from .moves import MEASURES
+from .outputs import step_rows
+from .tensors import ANY, Tensor, Unknown, is_traced, require_small, shifted
+from .terms import Carried, Term
+
+MAX_STEPS = 20_000
+
+
+def passes_through(body: GraphProto, before: str, after: str) -> bool:
+    """Whether a carried value leaves the body as it came, as weights often do."""
+    for node in reversed(body.node):
+        if node.op_type == "Identity" and after in node.output:
+            after = node.input[0]
+    return before == after
+
+
+def run_scan(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[Any]:
+    return _scan(interpreter, node, scope, **settings(node, _scan))
+
+
+def run_loop(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[Any]:
+    return _loop(interpreter, node, scope, **settings(node, _loop))
+
+
+def _scan(
+    interpreter: Interpreter,
+    node: NodeProto,
+    scope: Scope,
+    /,
+    *,
+    body: GraphProto,
+    num_scan_inputs: int,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> list[Any]:
+    if interpreter.opsets[""] < 9 or any(scan_input_directions):
+        cause = (
+            "sets scan_input_directions to run backwards" if any(scan_input_directions) else "is of opset 8"
+        )
+        raise InputError(f"The recurrence cannot be read, because {describe(node)} {cause}. {ALONE}")
+    count = len(node.input) - num_scan_inputs
+    axes = dict(zip(node.input[count:], scan_input_axes or [0] * num_scan_inputs, strict=True))
+    step = Body(interpreter, node, body, scope, 0, 0, count)
+    step.isolate(axes)
+    sequences = [np.moveaxis(step.known(step.outer[name]), axes[name], 0) for name in node.input[count:]]
+    for value, sequence in zip(body.input[count:], sequences, strict=True):
+        step.values[value.name] = np.asarray(sequence[0])
+        if not _same(_repeated(step.values[value.name], len(sequence)), sequence) or not step.is_first(
+            sequence[0]
+        ):
+            require_readable(node, interpreter.trace.fault(sequence))
+            raise step.irregular()
+    step.trace_once({value.name for value in body.input[count:]})
+    if step.counters:
+        raise step.irregular()
+    finals, histories = step.finish(len(sequences[0]))
+    for index, history in enumerate(histories):
+        if isinstance(history, np.ndarray):
+            history = history[::-1] if scan_output_directions and scan_output_directions[index] else history
+            histories[index] = np.moveaxis(history, 0, scan_output_axes[index] if scan_output_axes else 0)
+    return finals + histories
+
+
+def _loop(interpreter: Interpreter, node: NodeProto, scope: Scope, /, *, body: GraphProto) -> list[Any]:
+    step = Body(interpreter, node, body, scope, 2, 1, len(node.input) - 2)
+    limit, running = (scope[name] if name else None for name in node.input[:2])
+    counter, condition = body.input[0].name, body.input[1].name
+    step.isolate({})
+    step.values.update({counter: np.array(0), condition: np.array(True)})
+    step.counters.update({condition: body.output[0].name, counter: counter})
+    step.trace_once(set())
+
+    def holds(value: Any) -> Any:
+        if isinstance(value, Unknown) or is_traced(value):
+            raise InputError(f"The number of steps of {describe(node)} depends on the data. {ALONE}")
+        return value.item()
+
+    most = MAX_STEPS + 1 if limit is None else holds(limit)
+    if most < 1 or (running is not None and not holds(running)):
+        raise step.irregular()
+    steps, values = 1, step.values
+    while steps < most and (running is None or holds(values[body.output[0].name])):
+        if steps == MAX_STEPS:
+            raise InputError(
+                f"More than {MAX_STEPS:,} steps are run by {describe(node)}. Export a shorter sequence."
+            )
+        counts = {name: values[after] for name, after in step.counters.items()}
+        values = step.repeat(steps, counts | {counter: np.array(steps)})
+        steps += 1
+    finals, histories = step.finish(steps, values)
+    return finals + histories
+
+
+class Body:
+    """One pass through a loop's body, and the check that every later pass is the same a step later."""
+
+    def __init__(
+        self,
+        interpreter: Interpreter,
+        node: NodeProto,
+        graph: GraphProto,
+        scope: Scope,
+        first_input: int,
+        first_output: int,
+        count: int,
+    ) -> None:
+        if interpreter.stepping:
+            raise InputError(
+                f"Within one step of the model, {describe(node)} runs a loop of its own. {ALONE}"
+            )
+        self.interpreter, self.trace, self.node, self.graph = interpreter, interpreter.trace, node, graph
+        self.nodes = live_nodes(graph)
+        self.outer: Scope = ChainMap({}, scope)
+        self.values: Scope = ChainMap({}, self.outer)
+        self.source: Term | None = None
+        self.first_input = first_input
+        self.carried = [
+            (
+                node.input[first_input + i],
+                graph.input[first_input + i].name,
+                graph.output[first_output + i].name,
+            )
+            for i in range(count)
+        ]
+        self.scanned = [output.name for output in graph.output[first_output + count :]]
+        self.counters: dict[str, str] = {}
+        """The carried integers, by their names before and after a pass."""
+        self.states: dict[str, Term] = {}
+        self.moving: set[str] = set()
+        """The traced values that belong to the present step."""
+        self.counted: list[NodeProto] = []
+        """The nodes that read a counter."""
+
+    def irregular(self) -> InputError:
+        return InputError(
+            f"The recurrence of {describe(self.node)} does not do the same at each step, "
+            f"forwards over the time axis of the model's input. {ALONE}"
+        )
+
+    def known(self, value: Any) -> Any:
+        require_readable(self.node, value.reason if isinstance(value, Unknown) else None)
+        return value
+
+    def is_first(self, value: Any) -> bool:
+        return not is_traced(np.asarray(value)) or bool((value["time"] <= 0).all())
+
+    def isolate(self, time_axes: dict[str, int]) -> None:
+        """If the layer is read alone, replace the sequences that it reads by an input of its own."""
+        if not self.interpreter.isolating:
+            return
+        starts = {
+            outer for outer, before, after in self.carried if not passes_through(self.graph, before, after)
+        }
+        names = [
+            n for n in dict.fromkeys(names_read(self.node)) if n not in starts and is_traced(self.outer[n])
+        ]
+        gathered = {n.input[0]: a.i for n in self.nodes if n.op_type == "Gather" for a in n.attribute}
+        sizes = [self.outer[name].shape[-1] for name in names]
+        self.source = self.trace.terms.source("input", sum(sizes))
+        for name, size, end in zip(names, sizes, np.cumsum(sizes), strict=True):
+            shape = self.outer[name].shape
+            time_axis = (gathered | time_axes).get(name, 0) % len(shape)
+            batch_axis = next((axis for axis in range(len(shape) - 1) if axis != time_axis), None)
+            part = self.trace.terms.pick(self.source, np.arange(end - size, end))
+            self.outer[name] = self.trace.fill(part, shape, time_axis, batch_axis)
+
+    def trace_once(self, scanned: set[str]) -> None:
+        self.interpreter.store(self.graph, self.values)
+        readers = {name: [n for n in self.nodes if name in names_read(n)] for _, name, _ in self.carried}
+        for outer, before, after in self.carried:
+            start = self.values[before] = self.outer[outer]
+            if passes_through(self.graph, before, after):
+                continue
+            if isinstance(start, list):
+                if [(n.op_type, len(n.input), n.output[0]) for n in readers[before]] != [
+                    ("SequenceInsert", 2, after)
+                ]:
+                    raise self.irregular()
+                self.values[before] = []
+            elif self.known(start).dtype.kind in "iub":
+                self.counters[before] = after
+            elif readers[before] or any(output.name == before for output in self.graph.output):
+                samples = self.interpreter.samples
+                batch_axis = start.shape.index(samples) if samples in start.shape else None
+                self.states[before] = self.trace.terms.source(
+                    "state", start.size // (1 if batch_axis is None else samples)
+                )
+                template = self.trace.fill(
+                    self.states[before], (1, *start.shape), 0, None if batch_axis is None else batch_axis + 1
+                )
+                self.values[before] = template[0, ...]
+        self.interpreter.stepping = True
+        try:
+            self.interpreter.run_nodes(self.nodes, self.values)
+        finally:
+            self.interpreter.stepping = False
+        self._sort_nodes(scanned)
+
+    def _sort_nodes(self, scanned: set[str]) -> None:
+        varying, self.moving = set(self.counters), scanned | set(self.states)
+        for node in self.nodes:
+            read = names_read(node)
+            traced = any(map(is_traced, tensors_in(self.values[name] for name in node.output)))
+            if varying.intersection(read):
+                self.counted.append(node)
+                (self.moving if traced else varying).update(node.output)
+            elif self.moving.intersection(read) and node.op_type not in MEASURES:
+                self._require_present(read)
+                self.moving.update(node.output)
+        results = [after for _, before, after in self.carried if before not in self.counters] + self.scanned
+        self._require_present(
+            [after for _, before, after in self.carried if before in self.states] + self.scanned
+        )
+        if varying.intersection(results):
+            raise self.irregular()
+
+    def _require_present(self, names: list[str]) -> None:
+        """A value from outside the loop must not belong to one step, since every pass would see that step."""
+        for name in names:
+            for tensor in filter(is_traced, tensors_in([self.values[name]])):
+                if name not in self.moving and (tensor["time"] != ANY).any():
+                    raise self.irregular()
+
+    def repeat(self, step: int, counts: dict[str, Any]) -> Scope:
+        """Run the nodes that read a counter, and compare what they hand to the rest of the body."""
+        values = ChainMap(counts, self.values)
+        for node in self.counted:
+            values.update(
+                {name: _later(self.values[name], step) for name in self.moving.intersection(names_read(node))}
+            )
+            self.interpreter.run_nodes([node], values)
+            for name in self.moving.intersection(node.output):
+                if not _same(values[name], _later(self.values[name], step)):
+                    require_readable(self.node, self.trace.fault(values[name]))
+                    raise self.irregular()
+        return values
+
+    def finish(self, steps: int, last: Scope | None = None) -> tuple[list[Any], list[Any]]:
+        """Record the layer, and return the carried values at the end and the scanned values at each step."""
+        ports, finals = [], []
+        for index, (outer, before, after) in enumerate(self.carried):
+            value = self.values[after]
+            if before in self.states:
+                ports.append(self._port(index, len(ports)))
+            if before in self.counters and last is not None:
+                finals.append(last[after])
+            elif after not in self.moving:
+                finals.append(value)
+            elif isinstance(value, list):
+                finals.append([*self.outer[outer], *_repeated(value[0], steps)])
+            else:
+                finals.append(_later(value, steps - 1))
+        histories = [_repeated(self.values[name], steps) for name in self.scanned]
+        if ports:
+            outputs = [self.values[name] for name in self.scanned[:1] if is_traced(self.values[name])]
+            output = self.trace.term(step_rows(outputs[0])["slot"][0]) if outputs else ports[0].state.after
+            self.interpreter.layers.append(Layer(self.node, tuple(ports), steps, self.source, output))
+        return finals, histories
+
+    def _port(self, index: int, position: int) -> Port:
+        outer, before, after = self.carried[index]
+        template, value = self.values[before], self.trace.lift(self.known(self.values[after]))
+        require_readable(self.node, self.trace.fault(value))
+        entries = template["slot"] - template["slot"].min()
+        slots = np.zeros(self.states[before].size, int)
+        if value.shape == template.shape:
+            slots[entries] = value["slot"]
+        if not (
+            np.array_equal(slots[entries], value["slot"])
+            and self.is_first(value)
+            and (
+                (value["sample"] == template["sample"])
+                | (value["sample"] == ANY)
+                | (self.interpreter.samples == 1)
+            ).all()
+        ):
+            raise self.irregular()
+        passed = None if self.interpreter.isolating else self.interpreter.passed
+        initial, given = read_start(self.trace, self.node, self.outer[outer], template, passed)
+        name = "h" if len(self.states) == 1 else f"state{position}"
+        state = Carried(layer_name(self.node), name, self.states[before], self.trace.term(slots), initial)
+        return Port(state, template, given, self.first_input + index, index)
+
+
+def _later(value: Any, steps: int) -> Any:
+    return shifted(value, steps) if is_traced(value) else value
+
+
+def _repeated(value: Any, steps: int) -> Any:
+    """A value of the first step, at each step."""
+    if isinstance(value, Unknown):
+        return value
+    history = np.broadcast_to(value, require_small([steps, *value.shape]))
+    return shifted(history, np.arange(steps).reshape(-1, *[1] * value.ndim)) if is_traced(value) else history
+
+
+def _same(first: Any, second: Tensor) -> bool:
+    return isinstance(first, np.ndarray) and first.dtype == second.dtype and np.array_equal(first, second)

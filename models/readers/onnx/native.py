@@ -1,0 +1,219 @@
+"""ONNX's RNN, GRU and LSTM nodes."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto
+
+from ... import cells
+from ...builder import GraphBuilder
+from ...errors import InputError
+from ...graph import Model
+from ...limits import MAX_UNITS, MAX_WIDTH, require_at_most
+from ...nonlinearities import Nonlinearity, clipped
+from .arithmetic import ACTIVATIONS
+from .file import describe
+from .interpreter import Interpreter, Scope, settings
+from .layers import ALONE, Layer, Port, layer_name, read_start, require_readable
+from .tensors import Tensor, Trace, Unknown, is_traced
+from .terms import Carried, Term
+
+GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+_NAMED = ("Relu", "Tanh", "Sigmoid", "Affine", "LeakyRelu", "ScaledTanh", "HardSigmoid", "Elu", "Softsign")
+_FIRST_STATE = 5
+
+
+def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[Any]:
+    trace = interpreter.trace
+    inputs = [scope[name] if name else None for name in node.input] + [None] * 5
+    sequence, weights, recurrent, bias, lengths, *starts, peepholes = inputs[:8]
+    options = settings(node, build_cell)
+    if any(isinstance(value, Unknown) or is_traced(value) for value in (weights, recurrent, bias, peepholes)):
+        raise InputError(
+            f"The weights of {describe(node)} are not stored in the file. Export it with its parameters."
+        )
+    cell = build_cell(node, weights, recurrent, bias, peepholes, **options)
+
+    batch_first = bool(options.get("layout", 0))
+    if batch_first:
+        sequence, *starts = (
+            v.swapaxes(0, 1) if isinstance(v, np.ndarray) else v for v in (sequence, *starts)
+        )
+    steps, samples, _ = (1, 1, 0) if isinstance(sequence, Unknown) else sequence.shape
+    if interpreter.isolating and not interpreter.stepping:
+        source = trace.terms.source("input", cell.input_size)
+    else:
+        source = _step_term(trace, node, sequence)
+        if lengths is not None and (
+            isinstance(lengths, Unknown) or is_traced(lengths) or (lengths != steps).any()
+        ):
+            raise InputError(
+                f"The input sequence_lens of {describe(node)} may stop the state early. "
+                f"Export the model without packed or masked sequences. {ALONE}"
+            )
+
+    sizes = [len(block.initial) for block in cell.states]
+    if not interpreter.stepping:
+        befores = [trace.terms.source("state", size) for size in sizes]
+    elif steps == 1:
+        given = [
+            np.zeros((1, samples, n)) if start is None else start
+            for start, n in zip(starts, sizes, strict=False)
+        ]
+        befores = [_step_term(trace, node, start) for start in given]
+    else:
+        raise InputError(
+            f"Within one step of the model, {describe(node)} runs {steps} steps of its own. {ALONE}"
+        )
+    terms = trace.terms.inline(cell, source, befores)
+    afters = [terms[block.next] for block in cell.states]
+
+    if not interpreter.stepping:
+        ports = []
+        passed = None if interpreter.isolating else interpreter.passed
+        for index, (block, before, after) in enumerate(zip(cell.states, befores, afters, strict=True)):
+            template = trace.fill(before, (1, samples, before.size), 0, 1)
+            initial, given = read_start(trace, node, starts[index], template, passed)
+            state = Carried(layer_name(node), block.name, before, after, initial)
+            template = template.swapaxes(0, 1) if batch_first else template
+            ports.append(Port(state, template, given, _FIRST_STATE + index, 1 + index))
+        interpreter.layers.append(Layer(node, tuple(ports), steps, source, afters[0]))
+
+    histories = [trace.fill(after, (steps, 1, samples, after.size), 0, 2) for after in afters]
+    if batch_first:
+        return [histories[0].transpose(2, 0, 1, 3), *(history[-1].swapaxes(0, 1) for history in histories)]
+    return [histories[0], *(history[-1] for history in histories)]
+
+
+def _step_term(trace: Trace, node: NodeProto, sequence: Tensor | Unknown) -> Term:
+    require_readable(node, trace.fault(sequence))
+    assert not isinstance(sequence, Unknown)
+    term = trace.at_each_step(trace.lift(sequence))
+    if term is None:
+        raise InputError(
+            f"The recurrence of {describe(node)} does not run forwards over the time axis of the model's input: "
+            f"its sequence is reversed, shifted, repeated or cut from other axes. {ALONE}"
+        )
+    return term
+
+
+def build_cell(
+    node: NodeProto,
+    weights: Tensor,
+    recurrent: Tensor,
+    bias: Tensor | None,
+    peepholes: Tensor | None,
+    /,
+    *,
+    hidden_size: int | None = None,
+    direction: str = "forward",
+    activations: Sequence[str] = (),
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    clip: float | None = None,
+    linear_before_reset: int = 0,
+    input_forget: int = 0,
+    layout: int = 0,
+    output_sequence: int = 0,
+) -> Model:
+    """The node's cell, as a model of its own. The last two attributes concern only the tensors around it."""
+    if direction != "forward":
+        raise InputError(
+            f"The direction of {describe(node)} is {direction}, so its output depends on future inputs. "
+            "Only forward layers are dynamical systems. To check another layer alone, pass --layer NAME."
+        )
+    kind, units = node.op_type, recurrent.shape[-1]
+    require_at_most(units, MAX_UNITS, "units in one layer")
+    require_at_most(weights.shape[-1], MAX_WIDTH, "inputs to one layer")
+    rows = GATES[kind] * units
+    bias = np.zeros((1, 2 * rows)) if bias is None else bias.astype(np.float64)
+    shapes = (weights.shape[:-1], recurrent.shape[:-1], bias.shape)
+    if hidden_size not in (None, units) or shapes != ((1, rows), (1, rows), (1, 2 * rows)):
+        raise ValueError(f"the weights do not fit a hidden_size of {hidden_size}")
+    outer, inner = bias.reshape(2, -1, units)
+    matrices = (matrix.reshape(GATES[kind], units, -1) for matrix in (weights, recurrent))
+    gates = list(map(cells.Gate, *matrices, outer + inner))
+
+    functions = _activations(node, activations, list(activation_alpha), list(activation_beta))
+    if clip is not None:
+        # The runtimes leave the argument of an LSTM's last activation, the cell, unclipped.
+        functions[:2] = [clipped(function, clip) for function in functions[:2]]
+    graph = GraphBuilder(weights.shape[-1])
+    if kind == "RNN":
+        cells.elman(graph, graph.input, gates[0], activation=functions[0])
+    elif kind == "GRU":
+        cells.gru(
+            graph,
+            graph.input,
+            *gates[:2],
+            candidate=gates[2]._replace(bias=outer[2]),
+            reset_after=bool(linear_before_reset),
+            inner_bias=inner[2],
+            gate_activation=functions[0],
+            activation=functions[1],
+        )
+    else:
+        _lstm(graph, gates, peepholes, functions, coupled=bool(input_forget))
+    return graph.build(None)
+
+
+def _lstm(
+    graph: GraphBuilder,
+    gates: list[cells.Gate],
+    peepholes: Tensor | None,
+    functions: list[Nonlinearity],
+    *,
+    coupled: bool,
+) -> None:
+    input_gate, output_gate, forget_gate, candidate = gates
+    seen = None
+    if peepholes is not None and peepholes.any():
+        at_input, at_output, at_forget = peepholes.reshape(3, candidate.units)
+        seen = (at_input, at_forget, at_output)
+    opened: list[int] = []
+
+    def gate_activation(graph: GraphBuilder, argument: int) -> int:
+        # `cells.lstm` opens the input gate first and the forget gate second.
+        is_forget = coupled and len(opened) == 1
+        opened.append(graph.scale(opened[0], -1.0, 1.0) if is_forget else functions[0](graph, argument))
+        return opened[-1]
+
+    cells.lstm(
+        graph,
+        graph.input,
+        input_gate,
+        forget_gate,
+        candidate,
+        output_gate,
+        peepholes=seen,
+        gate_activation=gate_activation,
+        activation=functions[1],
+        cell_activation=functions[2],
+    )
+
+
+def _activations(
+    node: NodeProto, names: Sequence[str], alphas: list[float], betas: list[float]
+) -> list[Nonlinearity]:
+    """Each activation that has parameters takes the next values of the two lists."""
+    defaults = _DEFAULT_ACTIVATIONS[node.op_type]
+    known = {name.lower(): ACTIVATIONS[name] for name in _NAMED}
+    functions = []
+    for name in names[: len(defaults)] or defaults:
+        if name.lower() not in known:
+            raise InputError(
+                f"The activation {name} of {describe(node)} is not supported. Use one of {', '.join(_NAMED)}."
+            )
+        taken = inspect.signature(known[name.lower()]).parameters
+        pools = {"alpha": alphas, "beta": betas}
+        missing = [key for key in taken if not pools[key] and name.lower() != "hardsigmoid"]
+        if missing:
+            raise InputError(
+                f"The activation {name} of {describe(node)} has no activation_{missing[0]}, "
+                "and runtimes differ on its default. Set the attribute."
+            )
+        functions.append(known[name.lower()](**{key: pools[key].pop(0) for key in taken if pools[key]}))
+    return functions
