@@ -22,7 +22,7 @@ _QUICK: dict[str, Callable[..., Any]] = {
     "And": np.logical_and, "Or": np.logical_or, "Not": np.logical_not,
 }  # fmt: skip
 
-# Operators that are deterministic, and whose work is bounded by the sizes of their inputs and outputs.
+# Deterministic operators, whose work is bounded by the sizes of their inputs and outputs.
 _FOLDED = frozenset(
     """Abs CastLike Ceil Clip Cos DequantizeLinear Elu Erf Exp EyeLike Floor GatherElements GatherND Gemm
     GreaterOrEqual HardSigmoid LeakyRelu LessOrEqual Log LpNormalization MatMul Max Mean Min Mod Pad Pow
