@@ -80,7 +80,7 @@ def inspect(source: ModelSource, options: ReadOptions | None = None) -> Inspecti
 def _listing(source: Any, contents: Contents) -> tuple[list[tuple[str, str]], list[str]]:
     if network := contents.network:
         layers = [(layer.name, layer.operation.description) for layer in network.layers if layer.sources]
-        return layers, list(network.parts)
+        return list(dict.fromkeys(layers)), list(network.parts)
     if path := path_of(source):
         from .readers.onnx import onnx_layers
 

@@ -1,10 +1,10 @@
-"""Zip, HDF5 and NumPy containers, opened within a size limit and without following links."""
+"""Zip and NumPy containers, opened within a size limit and without pickles."""
 
 from __future__ import annotations
 
 import zipfile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from ..errors import InputError
 from ..limits import require_size
 
 ZIP_SIGNATURE = b"PK\x03\x04"
-HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_UNPACKED = "Unpacked, the file"
 
 
 def signature(path: Path) -> bytes:
@@ -25,7 +23,7 @@ def open_zip(source: Path | IO[bytes], limit: int) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(source)
     try:
         # `zipfile` never returns more than a member's declared size.
-        require_size(sum(member.file_size for member in archive.infolist()), limit, _UNPACKED)
+        require_size(sum(member.file_size for member in archive.infolist()), limit, "Unpacked, the file")
     except InputError:
         archive.close()
         raise
@@ -49,28 +47,6 @@ def read_npy(file: IO[bytes]) -> np.ndarray:
         raise InputError(
             "It holds pickled Python objects, which could run code. Save plain numeric arrays instead."
         ) from error
-
-
-def hdf5_datasets(file: Any, limit: int) -> dict[str, Any]:
-    """Every dataset of an open `h5py.File`, unread, by its path."""
-    import h5py
-
-    links: dict[str, Any] = {}
-    file.visititems_links(links.__setitem__)
-    datasets = {}
-    for name, link in links.items():
-        if isinstance(link, h5py.SoftLink):
-            continue
-        item = file[name] if isinstance(link, h5py.HardLink) else None
-        if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
-            raise InputError(
-                f'"{name}" points to another file, and such links are not followed. '
-                "Save everything in one file."
-            )
-        if isinstance(item, h5py.Dataset):
-            datasets[name] = item
-    require_size(sum((item.size or 0) * item.dtype.itemsize for item in datasets.values()), limit, _UNPACKED)
-    return datasets
 
 
 def from_bfloat16(bits: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from ..limits import MAX_JSON_BYTES, MAX_MODEL_BYTES, require_size
 from ..options import ReadOptions
 from . import containers, json_models
 from .faults import parsing
+from .hdf5 import HDF5_SIGNATURE, read_hdf5
 from .keras import files as keras_files
 from .keras.wiring import keras_network
 from .matlab import MatlabObject, is_matlab, read_matlab
@@ -23,6 +24,10 @@ from .torch.script import Program, is_script, script_network
 from .torch.state_dict import read_state_dict
 
 _FORMATS = "ONNX, torch, TorchScript, safetensors, Keras, RTNeural JSON or ssnet"
+_NO_ARCHITECTURE = (
+    "It is an HDF5 file without a Keras architecture, and weights alone do not name the activations. "
+    "Save the whole model with model.save(path), not save_weights."
+)
 
 
 class Opened(NamedTuple):
@@ -48,9 +53,13 @@ def open_model(path: Path) -> Opened | None:
             containers.open_zip(path, MAX_MODEL_BYTES) as archive,
         ):
             return open_archive(archive)
-    if head.startswith(containers.HDF5_SIGNATURE):
+    if head.startswith(HDF5_SIGNATURE):
         with parsing("an HDF5 file"):
-            return _keras(keras_files.read_hdf5(path))
+            file = read_hdf5(path.read_bytes(), MAX_MODEL_BYTES)
+            if "model_config" in file.attributes[""]:
+                return _keras(keras_files.from_hdf5(file))
+        arrays = {name.replace("/", "."): array for name, array in file.arrays.items()}
+        return Opened("HDF5", arrays, lambda _: Network(refusal=_NO_ARCHITECTURE))
     if is_matlab(head):
         variables = read_matlab(path, MAX_MODEL_BYTES)
         return Opened("MATLAB", variables, lambda _: ssnet_network(variables) or _refuse_matlab(variables))
@@ -92,7 +101,7 @@ def open_archive(archive: zipfile.ZipFile) -> Opened:
     if root:
         return _weights("torch", torch_files.read_record(archive, root))
     if "config.json" in names:
-        return _keras(keras_files.read_archive(archive))
+        return _keras(keras_files.from_archive(archive))
     if all(name.endswith(".npy") for name in names):
         return _weights("NumPy", containers.read_npz(archive))
     if any(name.endswith(("archive_format", "serialized_exported_program.json")) for name in names):

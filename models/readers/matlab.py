@@ -7,15 +7,17 @@ import math
 import struct
 import warnings
 import zlib
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..limits import require_size
-from .containers import HDF5_SIGNATURE, hdf5_datasets, signature
 from .faults import parsing
+from .hdf5 import HDF5_SIGNATURE, read_hdf5
 
 _MATRIX, _COMPRESSED = 14, 15
 _PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
@@ -35,11 +37,12 @@ def is_matlab(head: bytes) -> bool:
 
 def read_matlab(path: Path, limit: int) -> dict[str, Any]:
     with parsing("a MATLAB file"):
-        if signature(path)[512:].startswith(HDF5_SIGNATURE):
-            return _read_version_73(path, limit)
+        contents = path.read_bytes()
+        if contents.startswith(HDF5_SIGNATURE, 512):
+            return _read_version_73(contents, limit)
         from scipy.io import loadmat
 
-        contents = _unpacked(path.read_bytes(), limit)
+        contents = _unpacked(contents, limit)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             variables = loadmat(io.BytesIO(contents))
@@ -119,24 +122,27 @@ def _plain(value: Any) -> Any:
     return [_plain(item) for item in value.ravel("F")] if value.dtype == object else value
 
 
-def _read_version_73(path: Path, limit: int) -> dict[str, Any]:
-    import h5py
+def _read_version_73(contents: bytes, limit: int) -> dict[str, Any]:
+    file = read_hdf5(contents, limit)
+    members = defaultdict(list)
+    for path in filter(None, file.attributes):
+        members[path.rpartition("/")[0]].append(path)
 
-    with h5py.File(path, "r") as file:
-        hdf5_datasets(file, limit)
+    @cache
+    def plain(path: str) -> Any:
+        attributes = file.attributes[path]
+        class_name = attributes.get("MATLAB_class", "struct")
+        if "MATLAB_object_decode" in attributes or "MATLAB_sparse" in attributes:
+            return MatlabObject(class_name)
+        if attributes.get("MATLAB_empty"):
+            return np.empty((0, 0))
+        if path in file.references:
+            return [plain(target) for target in file.references[path]]
+        if path not in file.arrays:
+            return {
+                name.rpartition("/")[2]: plain(name) for name in members[path] if not name.startswith("#")
+            }
+        array = file.arrays[path].T  # MATLAB stores columns first.
+        return "".join(map(chr, array.ravel())) if class_name == "char" else array
 
-        def plain(item: Any) -> Any:
-            class_name = bytes(item.attrs.get("MATLAB_class", b"struct")).decode()
-            if "MATLAB_object_decode" in item.attrs or "MATLAB_sparse" in item.attrs:
-                return MatlabObject(class_name)
-            if isinstance(item, h5py.Group):
-                return {str(name): plain(item[name]) for name in item if not str(name).startswith("#")}
-            if item.attrs.get("MATLAB_empty"):
-                return np.empty((0, 0))
-            if class_name == "char":
-                return "".join(map(chr, item[()].ravel()))
-            if item.dtype == object:
-                return [plain(file[reference]) for reference in item[()].ravel()]
-            return item[()].T  # MATLAB stores columns first.
-
-        return plain(file)
+    return plain("")

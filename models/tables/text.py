@@ -63,7 +63,6 @@ def read_text(path: Path, wanted: Sequence[str], *, numbered_header: bool = True
                 skip_blank_lines=False,
                 keep_default_na=False,
                 na_values=[""],
-                float_precision="round_trip",
                 low_memory=False,
             )
         except pd.errors.ParserError as error:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...errors import InputError
 from ...limits import MAX_MODEL_BYTES
-from ..containers import from_bfloat16, hdf5_datasets
+from ..hdf5 import Hdf5File, read_hdf5
 
 Config: TypeAlias = dict[str, Any]
 
@@ -70,12 +68,8 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=\w)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", re.sub(r"\W", "", name)).lower()
 
 
-def _text(value: str | bytes) -> str:
-    return value.decode() if isinstance(value, bytes) else value
-
-
-def _version(text: str | bytes | None) -> int:
-    major = _text(text or "").partition(".")[0]
+def _version(text: str | None) -> int:
+    major = (text or "").partition(".")[0]
     if major not in ("2", "3"):
         raise InputError(
             f"It was written by Keras {major or 'of an unstated version'}, and only 2 and 3 are read. "
@@ -84,57 +78,32 @@ def _version(text: str | bytes | None) -> int:
     return int(major)
 
 
-def hdf5_arrays(file: Any) -> dict[str, np.ndarray]:
-    """Every numeric dataset. Keras stores bfloat16 as opaque pairs of bytes."""
-    return {
-        name: from_bfloat16(item[...].view("<u2")) if item.dtype == "V2" else item[...]
-        for name, item in hdf5_datasets(file, MAX_MODEL_BYTES).items()
-        if item.dtype.kind in "fiu" or item.dtype == "V2"
-    }
+def from_hdf5(file: Hdf5File) -> KerasFile:
+    top = file.attributes[""]
+    root = file.attributes["model_weights"]
+    version = _version(top.get("keras_version", root.get("keras_version")))
+    entries = [
+        ((layer, *name.split("/")), file.arrays[f"model_weights/{layer}/{name}"])
+        for layer in _names(root, "layer_names")
+        for name in _names(file.attributes[f"model_weights/{layer}"], "weight_names")
+    ]
+    return KerasFile(json.loads(top["model_config"]), Store(entries, by_class=False), version)
 
 
-def read_hdf5(path: Path) -> KerasFile:
-    import h5py
-
-    with h5py.File(path, "r") as file:
-        arrays = hdf5_arrays(file)
-        if "model_config" not in file.attrs:
-            raise InputError(
-                "It is an HDF5 file without a Keras architecture, and weights alone do not name the "
-                "activations. Save the whole model with model.save(path), not save_weights."
-            )
-        root: Any = file["model_weights"]
-        entries = [
-            ((layer, *name.split("/")), arrays[f"model_weights/{layer}/{name}"])
-            for layer in _names(root, "layer_names")
-            for name in _names(root[layer], "weight_names")
-        ]
-        attributes: Any = file.attrs
-        version = _version(attributes.get("keras_version", root.attrs.get("keras_version")))
-        return KerasFile(json.loads(attributes["model_config"]), Store(entries, by_class=False), version)
-
-
-def _names(group: Any, attribute: str) -> list[str]:
+def _names(attributes: Config, key: str) -> list[str]:
     """A long list is cut into numbered attributes."""
-    keys = [attribute] if attribute in group.attrs else [f"{attribute}{i}" for i in range(len(group.attrs))]
-    return [_text(name) for key in keys for name in group.attrs.get(key, ())]
+    keys = [key] if key in attributes else [f"{key}{index}" for index in range(len(attributes))]
+    return [name for part in keys for name in attributes.get(part, ())]
 
 
-def read_archive(archive: zipfile.ZipFile) -> KerasFile:
+def from_archive(archive: zipfile.ZipFile) -> KerasFile:
     version = _version(json.loads(archive.read("metadata.json")).get("keras_version"))
-    entries = [(tuple(name.split("/")), array) for name, array in archive_arrays(archive).items()]
-    entries.sort(key=lambda entry: (entry[0][:-1], len(entry[0][-1]), entry[0][-1]))
-    return KerasFile(json.loads(archive.read("config.json")), Store(entries, by_class=True), version)
-
-
-def archive_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
-    import h5py
-
     if "model.weights.h5" not in archive.namelist():
         raise InputError("It has no model.weights.h5. Save it again with model.save(path), without shards.")
-    with h5py.File(io.BytesIO(archive.read("model.weights.h5")), "r") as file:
-        # Some releases of Keras 2 name the container otherwise, and on Windows join paths with backslashes.
-        return {
-            name.replace("\\", "/").replace("_layer_checkpoint_dependencies", "layers"): array
-            for name, array in hdf5_arrays(file).items()
-        }
+    # Some releases of Keras 2 name the container otherwise, and on Windows join paths with backslashes.
+    entries = [
+        (tuple(re.split(r"[/\\]", name.replace("_layer_checkpoint_dependencies", "layers"))), array)
+        for name, array in read_hdf5(archive.read("model.weights.h5"), MAX_MODEL_BYTES).arrays.items()
+    ]
+    entries.sort(key=lambda entry: (entry[0][:-1], len(entry[0][-1]), entry[0][-1]))
+    return KerasFile(json.loads(archive.read("config.json")), Store(entries, by_class=True), version)

@@ -36,6 +36,11 @@ def keras_network(file: KerasFile) -> Network:
         )
     wiring = _Wiring(file.version)
     outputs = wiring.model(file.model, file.store, None, "")
+    if not all(state in outputs for state in wiring.carried):
+        wiring.network.refusal = (
+            "It takes a state but does not return it unchanged, so the recurrence is unclear. "
+            "Export the model to ONNX."
+        )
     # States that are handed back for the next call are no outputs of the plant.
     signals = [tensor for tensor in outputs if not tensor.is_state] or outputs[:1]
     wiring.network.outputs = [tensor.layer for tensor in signals if tensor.layer is not None]
@@ -70,6 +75,8 @@ class _Wiring:
     def __init__(self, version: int) -> None:
         self.version = version
         self.network = Network()
+        self.carried: list[_Tensor] = []
+        """The final states of layers that take theirs from the caller."""
 
     def model(
         self, model: Config, store: Store, given: Sequence[_Tensor] | None, prefix: str
@@ -149,9 +156,10 @@ class _Wiring:
     def _recurrent(self, name: str, layer: Config, store: Store, operands: list[_Tensor]) -> list[_Tensor]:
         config, (source, *states) = layer["config"], operands
         operation = recurrent_layer(name, layer["class_name"], config, store, self.version)
+        carried = bool(states and config.get("return_state"))
         upstream = self.network.layers[: (source.layer or 0) + 1]
         windowed = [earlier.name for earlier in upstream if earlier.operation.obstacle]
-        operation = replace(operation, notes=_notes(name, config, source, windowed, bool(states)))
+        operation = replace(operation, notes=_notes(name, config, source, windowed, carried))
         position = self.network.add(name, operation, source.layer or 0)
         if any(state.layer is not None for state in states):
             reason = (
@@ -161,13 +169,12 @@ class _Wiring:
         output = _Tensor(position, source.shape if config["return_sequences"] else (None, None))
         if not config.get("return_state"):
             return [output]
-        hidden = Operation(
-            "final state", obstacle="is a state of which only the first block can be an output."
-        )
-        first = operations.unchanged("final output") if not operation.parts else hidden
-        blocks = [self.network.add(f"{name} state", block, position) for block in (first, hidden)]
-        rest = [_Tensor(blocks[1], (None, None), is_state=True)] * 2 * max(1, len(operation.parts))
-        return [output, _Tensor(blocks[0], (None, None), is_state=True), *rest]
+        inner = Operation("final state", obstacle="is a part of the state that is not the layer's output.")
+        blocks = [operations.unchanged("final output") if not operation.parts else inner]
+        blocks += [inner] * (2 * max(1, len(operation.parts)) - 1)  # No cell has more than two blocks.
+        finals = [_Tensor(self.network.add(f"{name} state", b, position), (None, None), True) for b in blocks]
+        self.carried += finals[: len(states)]
+        return [output, *finals]
 
 
 def _notes(

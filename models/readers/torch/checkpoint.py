@@ -21,6 +21,7 @@ _TRAINING_STATE = re.compile(
     re.IGNORECASE,
 )
 _WEIGHT = re.compile(r"(.*\.)?(weight|bias|kernel)[^.]*")
+_STOCK_TENSOR = re.compile(r"(.*\.)?(weight|bias)(_(ih|hh|hr).*)?")
 _MOST_ENTRIES = 1_000_000
 
 
@@ -72,6 +73,8 @@ def entries(tree: Any, skip_training: bool = False) -> Iterator[tuple[str, str, 
         place, key, value, depth = pending.pop()
         if isinstance(value, Record) and getattr(value, "items", None):
             value = value.items  # A subclass of dict.
+        if _STOCK_TENSOR.fullmatch(key) and type(value) in (list, tuple, int, float, str):
+            value = _numeric(value)  # Passing over a bias that is malformed would change the model.
         if isinstance(value, Mapping):
             children = value.items()
         elif isinstance(value, list | tuple):
@@ -87,6 +90,13 @@ def entries(tree: Any, skip_training: bool = False) -> Iterator[tuple[str, str, 
             pending += [(joined(place, key), str(k), item, depth + 1) for k, item in reversed(names)]
 
 
+def _numeric(value: Any) -> np.ndarray | Record:
+    try:
+        return np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        return Record()
+
+
 def _holds_weights(value: Any) -> bool:
     return isinstance(value, Mapping) and any(
         isinstance(key, str) and _WEIGHT.fullmatch(key) and getattr(item, "ndim", 0) == 2
@@ -100,7 +110,7 @@ def read_checkpoint(tree: Any) -> Checkpoint:
     modules = {
         joined(place, key): module for place, key, value in leaves if (module := pickled_module(value))
     }
-    holders = {p for p, key, value in leaves if isinstance(value, np.ndarray) and _WEIGHT.fullmatch(key)}
+    holders = {p for p, key, value in leaves if np.ndim(value) and _WEIGHT.fullmatch(key)}
     places = holders | set(modules)
     only = next(iter(places)) if len(places) == 1 else ""
     checkpoint = Checkpoint(prefix=only + "." if only else "")

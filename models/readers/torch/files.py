@@ -15,7 +15,7 @@ from ...limits import MAX_MODEL_BYTES, require_size
 from ..containers import from_bfloat16
 from .pickles import Record, unpickle
 
-_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _BFLOAT16 = "u2"
 _STORAGES = {
     **{"Double": "f8", "Float": "f4", "Half": "f2", "BFloat16": _BFLOAT16, "Long": "i8", "Int": "i4"},
@@ -83,13 +83,12 @@ def read_legacy(path: Path) -> Any:
         values = storages[key][1]
         return values if view is None else values[view[1] : view[1] + view[2]]
 
-    magic = unpickle(stream, storage)
-    if magic != _LEGACY_MAGIC:
+    if _LEGACY_MAGIC not in stream.getvalue()[:40]:
         raise InputError(
-            "It is a Python pickle, which cannot be opened without running code. "
+            "It is a Python pickle, which cannot be opened without running code. Nothing was run. "
             "Save the model with torch.save(model.state_dict(), path), or export it to ONNX."
         )
-    _, _, contents, keys = (unpickle(stream, storage) for _ in range(4))
+    _, _, _, contents, keys = (unpickle(stream, storage) for _ in range(5))
     if sorted(keys) != sorted(storages):
         raise ValueError("the list of storages is incomplete")
     for key in keys:

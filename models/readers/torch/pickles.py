@@ -46,6 +46,9 @@ class Record:
     def __init__(self, *arguments: object, **keywords: object) -> None:
         self.items: dict[Any, Any] = {}
 
+    def __call__(self, *arguments: object) -> Record:
+        return type(self)()
+
     def __setstate__(self, state: object) -> None:
         self.state = state
 

@@ -112,19 +112,20 @@ class _Reader:
     def network(self) -> Network:
         network, root = self.functions.network, self.program.root
         count = 2 if self._is_scripted_layer(root) else len(self._method(root, "forward").args.args) - 1
-        arguments = [Flow(network.input()), *map(Passed, range(1, count))]
+        arguments = [Flow(network.input()), *(Passed((index,)) for index in range(1, count))]
         results = flattened(self._invoke(root, "forward", arguments))
         signals = [result.layer for result in results if isinstance(result, Flow)]
         states = [result for result in results if isinstance(result, FinalState)]
         if len(signals) + len(states) < len(results):
             raise Unreadable("returns something that is neither a signal nor a state")
-        for layer in self.functions.carried:
-            if layer not in [*signals, *(state.layer for state in states)]:
-                raise Unreadable(
-                    f'takes the state of "{network.layers[layer].name}" but does not return it as is'
-                )
+        carried = sorted(self.functions.carried, key=lambda entry: entry[0].position)
+        taken = [block for _, block in carried]
+        given = [(result.layer, getattr(result, "is_output", True)) for result in results]
+        returned = any(given[start : start + len(taken)] == taken for start in range(len(given)))
+        if not returned or len(dict(carried)) < len(carried):
+            raise Unreadable("takes states, but does not return them unchanged and in the same order")
         # A cell's h is handed back beside the output, and is not one itself.
-        network.outputs = [layer for layer in signals if layer not in self.functions.carried] or signals[:1]
+        network.outputs = [layer for layer in signals if (layer, True) not in taken] or signals[:1]
         network.outputs = network.outputs or [state.layer for state in states if state.is_output][:1]
         if not network.outputs:
             raise Unreadable("returns no signal")
@@ -148,9 +149,7 @@ class _Reader:
         if self._is_scripted_layer(module) and name.startswith("forward"):
             kind, (source, state) = _stock_kind(module) or "", [*arguments, None][:2]
             tensors, nonlinearity = _tensors(module), self.program.nonlinearity(module)
-            result = self.functions.recurrence(
-                "LSTM" in kind, "Cell" in kind, tensors, nonlinearity, source, state
-            )
+            result = self.functions.recurrence(kind, tensors, nonlinearity, source, state)
             result = (result[0], result[1:]) if kind == "LSTM" else result
         else:
             method = self._method(module, name)
@@ -192,7 +191,7 @@ class _Reader:
         if isinstance(target, ast.Name):
             scope[target.id] = value
         elif isinstance(target, ast.Tuple) and isinstance(value, tuple | list | Passed):
-            items = [value] * len(target.elts) if isinstance(value, Passed) else value
+            items = [value[i] for i in range(len(target.elts))] if isinstance(value, Passed) else value
             for inner, item in zip(target.elts, items, strict=True):
                 self._bind(inner, item, scope)
         else:
@@ -218,9 +217,9 @@ class _Reader:
                 return self._attribute(self._value(owner, scope), name)
             case ast.Subscript(value=owner, slice=position):
                 items, index = self._value(owner, scope), self._value(position, scope)
-                if isinstance(items, list | tuple) and isinstance(index, int):
+                if isinstance(items, list | tuple | Passed) and isinstance(index, int):
                     return items[index]
-                if isinstance(items, Passed | Name):  # Part of a state, or a type such as Optional[Tensor].
+                if isinstance(items, Name):  # A type such as Optional[Tensor].
                     return items
             case ast.Call():
                 return self._call(node, scope)

@@ -39,6 +39,7 @@ _MEMORYLESS = {
 }
 _RECURRENT = {"lstm": None, "gru": None, "rnn_tanh": "tanh", "rnn_relu": "relu"}
 _WHOLE_AXIS = 2**63 - 1
+_DROPOUT = "has dropout switched on (call eval() before tracing)"
 _LAST_STEP = "The source keeps only the last step's output. What is checked has an output at every step."
 _RESET = "The source starts from a zero state at every call. What is checked is the recurrence left running."
 
@@ -58,8 +59,8 @@ class Functions:
         self.network = Network()
         self.owner = ""
         """The module whose method is being read."""
-        self.carried: list[int] = []
-        """The recurrent layers whose state the caller passes in."""
+        self.carried: list[tuple[Passed, tuple[int, bool]]] = []
+        """Each state that the caller passes in, with its layer and whether it is h."""
 
     def emit(self, operation: Operation, *sources: Flow) -> Flow:
         if len({source.last_step for source in sources}) > 1:
@@ -88,7 +89,7 @@ class Functions:
             return (first is None) == (name == "__is__")
         if name == "unchecked_cast":
             return rest[0]
-        if name.removesuffix("_cell") in _RECURRENT:
+        if name in _RECURRENT:
             return self._traced_recurrence(name, arguments)
         if name in _ARITHMETIC and len(rest) == 1 and keywords in ({}, {"alpha": 1}):
             return self._arithmetic(name, first, rest[0])
@@ -108,7 +109,7 @@ class Functions:
         others = [item for item in flattened(rest) if isinstance(item, Flow)]
         if name == "dropout":
             if rest[1] and rest[0]:
-                raise Unreadable("has dropout switched on (call eval() before tracing)")
+                raise Unreadable(_DROPOUT)
             return flow
         if name == "linear" and not others:
             return self.emit(operations.dense(rest[0], rest[1] if len(rest) > 1 else None), flow)
@@ -172,34 +173,22 @@ class Functions:
 
     def _traced_recurrence(self, name: str, arguments: Sequence[Any]) -> Any:
         """torch.lstm(input, state, weights, biased, layers, dropout, training, two-way, batch_first)."""
-        source, state, *rest = arguments
-        keys = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"]
-        if name.endswith("_cell"):
-            tensors = {key: array for key, array in zip(keys, rest, strict=False) if array is not None}
-        else:
-            arrays, biased, depth, dropout, training, bidirectional, _ = rest
-            if dropout and training:
-                raise Unreadable("has dropout switched on (call eval() before tracing)")
-            directions = ["", "_reverse"][: 1 + bidirectional]
-            keys = [*keys[: 4 if biased else 2], "weight_hr"][: len(arrays) // depth // len(directions)]
-            names = [f"{key}_l{index}{way}" for index in range(depth) for way in directions for key in keys]
-            tensors = dict(zip(names, arrays, strict=True))
-        nonlinearity = _RECURRENT[name.removesuffix("_cell")]
-        return self.recurrence(
-            name.startswith("lstm"), name.endswith("_cell"), tensors, nonlinearity, source, state
-        )
+        source, state, arrays, biased, depth, dropout, training, bidirectional, _ = arguments
+        if dropout and training:
+            raise Unreadable(_DROPOUT)
+        directions = ["", "_reverse"][: 1 + bidirectional]
+        keys = ["weight_ih", "weight_hh", *["bias_ih", "bias_hh"] * biased, "weight_hr"]
+        keys = keys[: len(arrays) // depth // len(directions)]
+        names = [f"{key}_l{index}{way}" for index in range(depth) for way in directions for key in keys]
+        tensors = dict(zip(names, arrays, strict=True))
+        return self.recurrence(name.upper(), tensors, _RECURRENT[name], source, state)
 
     def recurrence(
-        self,
-        is_lstm: bool,
-        is_cell: bool,
-        tensors: Mapping[str, Any],
-        nonlinearity: str | None,
-        source: Any,
-        state: Any,
+        self, kind: str, tensors: Mapping[str, Any], nonlinearity: str | None, source: Any, state: Any
     ) -> Any:
         """A cell gives h or (h, c). A layer gives its output and then the same."""
-        name, blocks = self.owner or ("lstm" if is_lstm else "rnn"), flattened(state)
+        name, is_lstm, is_cell = self.owner or kind.lower(), "LSTM" in kind, "Cell" in kind
+        blocks = [state[0], state[1]] if is_lstm and isinstance(state, Passed) else flattened(state)
         if not isinstance(source, Flow) or source.last_step:
             raise Unreadable(f'gives "{name}" something other than a signal over time')
         if name in self.network.parts:
@@ -210,7 +199,7 @@ class Functions:
         operation = replace(recurrent_layer(name, tensors, nonlinearity), notes=() if passed else (_RESET,))
         layer = self.network.add(name, operation, source.layer)
         if passed:
-            self.carried.append(layer)
+            self.carried += [(block, (layer, index == 0)) for index, block in enumerate(blocks)]
         output, depth = Flow(layer, after_recurrence=True), len(operation.parts) or 1
         cell = [FinalState(layer, depth, is_output=False)] * is_lstm
         if is_cell:

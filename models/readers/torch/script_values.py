@@ -32,7 +32,11 @@ class FinalState:
 class Passed:
     """An argument of forward after the first: a state that the caller keeps."""
 
-    position: int
+    position: tuple[int, ...]
+    """Among the arguments, and then within tuples."""
+
+    def __getitem__(self, index: int) -> "Passed":
+        return Passed((*self.position, index))
 
 
 @dataclass(frozen=True)
