@@ -99,9 +99,9 @@ def linear(space: Space, orbits: Orbits) -> Linear:
     return Linear(jacobians, moves[..., 0], moves[..., 1:])
 
 
-def shortest_input_change(sensitivity: Array, pull: Array) -> Array:
-    """(I + SᵀS)⁻¹ pull. Lengths count states and inputs alike, so a fold or a steep window is no obstacle."""
-    metric = np.eye(sensitivity.shape[-1]) + sensitivity.mT @ sensitivity
+def shortest_input_change(sensitivity: Array, pull: Array, input_cost: float = 1.0) -> Array:
+    """(cI + SᵀS)⁻¹ pull. Lengths count states as well as inputs, so a fold or a thin window is no obstacle."""
+    metric = input_cost * np.eye(sensitivity.shape[-1]) + sensitivity.mT @ sensitivity
     return solve_or_nan(metric, pull[..., None])[..., 0]
 
 
@@ -120,7 +120,9 @@ def moved(space: Space, orbits: Orbits, sensitivity: Array, by_input: Array, by_
     )
 
 
-def closed(space: Space, guesses: Orbits, *, free: bool, iterations: int = 10) -> tuple[Orbits, Array]:
+def closed(
+    space: Space, guesses: Orbits, *, free: bool, iterations: int = 10, input_cost: float = 1.0
+) -> tuple[Orbits, Array]:
     """Newton's method, and whether it converged for each guess. If `free`, the inputs may move too."""
     orbits, gaps = guesses[np.arange(len(guesses))], np.full(len(guesses), np.inf)
     active = np.arange(len(guesses))
@@ -134,12 +136,12 @@ def closed(space: Space, guesses: Orbits, *, free: bool, iterations: int = 10) -
         if iteration < iterations and len(active):
             _, correction, sensitivity = linear(space, orbits[active])
             pull = -(correction[:, None] @ sensitivity)[:, 0]
-            by_input = shortest_input_change(sensitivity, pull) if free else np.zeros_like(pull)
+            by_input = shortest_input_change(sensitivity, pull, input_cost) if free else np.zeros_like(pull)
             orbits[active] = moved(space, orbits[active], sensitivity, by_input, correction)
     return orbits, gaps <= 100 * _TOLERANCE
 
 
-def found(space: Space, guesses: Orbits, *, free: bool) -> Orbits:
+def found(space: Space, guesses: Orbits, *, free: bool, input_cost: float = 1.0) -> Orbits:
     """The orbits that Newton's method reaches."""
-    orbits, converged = closed(space, guesses, free=free)
+    orbits, converged = closed(space, guesses, free=free, input_cost=input_cost)
     return orbits[converged]

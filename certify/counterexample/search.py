@@ -124,7 +124,9 @@ class _Search:
             self.progress("Searching periodic inputs", 0.1 + 0.6 * done / (len(periods) + 1))
             yield self._record(found(space, guesses, free=True))
             if (period := guesses.period) > 1:
-                cycles = seeds.periodic_inputs(space, period, space.count(48, "step", 4))
+                cycles = seeds.periodic_inputs(
+                    space, period, space.count(320 if period <= 6 else 48, "step", 4)
+                )
                 ends = self._unmerged(cycles, 1)
                 yield witness.lasting_pair(space, ends)
                 yield from self._oscillations(ends, 1)
@@ -139,12 +141,15 @@ class _Search:
             yield self._climb(period, max(space.count(24, "eigenvalues") // period, 1))
 
     def _unmerged(self, cycles: Array, count: int) -> Orbits:
-        return seeds.unmerged(self.space, cycles, count * min(self.space.count(3, "newton"), 8))
+        starts, steps = (8, seeds.SETTLING_STEPS) if cycles.shape[1] == 1 else (6, 80)
+        return seeds.unmerged(
+            self.space, cycles, count * min(self.space.count(3, "newton"), 8), starts, steps
+        )
 
     def _oscillations(self, ends: Orbits, count: int) -> Iterator[Counterexample | None]:
         for orbits in seeds.oscillations(self.space, ends, self.longest, count):
             # A limit cycle's own rate is about 1, so it is its coexistence with other orbits that counts.
-            yield self._record(orbits, suspect=True)
+            yield self._record(orbits, suspects=3)
 
     def _climb(self, period: int, count: int) -> Counterexample | None:
         batches = [batch for batch in self.batches if batch[0].period == period]
@@ -152,17 +157,17 @@ class _Search:
             return None
         orbits = sum((orbits for orbits, _ in batches[1:]), batches[0][0])
         starts = spread_out(self.space, orbits, np.concatenate([scores for _, scores in batches]), count)
-        steps = {"floor": 12, "quick": 25, "thorough": 60}[self.space.effort]
-        return self._record(climb(self.space, starts, steps), suspect=True)
+        steps = 60 if self.space.effort == "thorough" else 25
+        return self._record(climb(self.space, starts, steps), suspects=1)
 
-    def _record(self, orbits: Orbits, *, suspect: bool = False) -> Counterexample | None:
-        """Keep the orbits, and try to refute with those that seem unstable, or with the slowest `suspect`."""
+    def _record(self, orbits: Orbits, *, suspects: int = 0) -> Counterexample | None:
+        """Keep the orbits, and try to refute with those that seem unstable, and the slowest `suspects`."""
         if not len(orbits):
             return None
         scores = np.nan_to_num(rates(self.space, orbits))
         self.batches.append((orbits, scores))
         for rank, index in enumerate(np.argsort(-scores)[:3] if self.refuting else ()):
-            worth_trying = scores[index] > 1 or (suspect and rank == 0)
+            worth_trying = scores[index] > 1 or rank < suspects
             if worth_trying and (evidence := witness.refutation(self.space, orbits[[index]], scores[index])):
                 return evidence
         return None

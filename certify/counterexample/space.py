@@ -14,7 +14,9 @@ from ...models.simulation import respond, rollout, signal_values
 
 SearchEffort: TypeAlias = Literal["floor", "quick", "thorough"]
 
-_WORK = {"floor": 0.08, "quick": 1.0, "thorough": 8.0}
+_WORK = {"floor": 0.25, "quick": 1.0, "thorough": 8.0}
+_MOST_SAMPLES = 2**21
+"""The inputs and outputs that one simulation holds in memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +40,12 @@ class Space:
         size, width = self.model.state_size / 32, self.model.input_size / 32
         stepping = self._weights / 4096
         work = {
-            "step": stepping,
+            "step": stepping + width,
             "newton": (size + width) * (stepping / 8 + size / 2 + (size**2 + width**2) / 32),
             "eigenvalues": size**2 * (1 + size / 4) + (size + width) * (stepping / 8 + width**2 / 32),
         }[operation]
         # Large models get more in all, though far less than in proportion.
-        return max(least, round(most * _WORK[self.effort] / max(work, 1.0) ** 0.75))
+        return max(least, round(most * _WORK[self.effort] / max(work, 1.0) ** 0.68))
 
     @cached_property
     def visited(self) -> Box:
@@ -82,7 +84,10 @@ class Space:
     def settled(self, cycles: Array, states: Array, steps: int) -> Array:
         """The states after at least `steps` steps, in whole cycles of inputs (count, period, m)."""
         repeats = -(-steps // cycles.shape[1])
-        return respond(self.model, np.tile(cycles, (1, repeats, 1)), states)[0]
+        at_once = max(_MOST_SAMPLES // (cycles[..., 0].size * (cycles.shape[2] + self.model.output_size)), 1)
+        for done in range(0, repeats, at_once):
+            states = respond(self.model, np.tile(cycles, (1, min(at_once, repeats - done), 1)), states)[0]
+        return states
 
     def arguments(self, states: Array, inputs: Array) -> Array:
         """The argument of every activation in the update, measured from the middle of its steep part."""

@@ -38,7 +38,11 @@ def breed(space: Space, islands: int) -> Histories:
     watched = _watched(space, islands)[:, None]
     states, recent = space.random_states(*shape), space.random_inputs(*shape, _MEMORY)
     tangents, log = _unit(generator.normal(size=states.shape) * watched), []
+    restlessness = np.resize([0.0, 0.05, 0.3], (islands, 1))
     for _ in range(_STEPS):
+        # Saturation can be a trap that no input leads out of, so some particles start afresh.
+        fresh = generator.random(shape) < restlessness
+        states[fresh] = _fresh_states(space, np.count_nonzero(fresh))
         inputs = _proposals(space, states, recent)
         after, images = _pushed(space, states, inputs, tangents)
         growth = np.nan_to_num(np.log(np.linalg.norm(images * watched, axis=-1) + 1e-9), nan=-99, posinf=-99)
@@ -73,6 +77,11 @@ def repeating_stretches(
         chosen = islands[places]
         times = order[chosen, ranks, None] + np.arange(period)
         yield Orbits(states[chosen[:, None], times], inputs[chosen[:, None], times])
+
+
+def _fresh_states(space: Space, count: int) -> Array:
+    start = space.model.initial_state
+    return start + space.generator.random((count, 1)) ** 3 * (space.random_states(count) - start)
 
 
 def _proposals(space: Space, states: Array, recent: Array) -> Array:

@@ -64,7 +64,12 @@ def lasting_pair(space: Space, pairs: Orbits) -> Counterexample | None:
 
 def slowest(space: Space, batches: list[tuple[Orbits, Array]]) -> tuple[Orbit | None, float | None]:
     """The orbit with the highest verified rate. The best may lie on a kink, so a few are tried."""
-    candidates = [(rate, orbits, i) for orbits, scores in batches for i, rate in enumerate(scores)]
+    # The handicap keeps an equilibrium ahead of its own repetitions.
+    candidates = [
+        (rate - 2e-4 * (orbits.period > 1), orbits, index)
+        for orbits, scores in batches
+        for index, rate in enumerate(scores)
+    ]
     best, floor, tried = None, None, np.inf
     attempts = iter(range(space.count(8, "eigenvalues", 2) + 2))
     for rate, orbits, index in sorted(candidates, key=lambda candidate: -candidate[0]):
