@@ -36,8 +36,8 @@ class NarrowClaim:
     """δISS for inputs in `input_range` only, on a set about the equilibrium `centre`. It passes no gate."""
 
     input_range: Box
-    share: float
-    """The width of `input_range` as a share of the full range, for the narrowest input."""
+    share: float | None
+    """The width of `input_range` as a share of the full range, if that is known, for the narrowest input."""
     centre: Array
     constants: Constants
     certificate: Certificate

@@ -79,9 +79,10 @@ class Cascade:
         """The least λ with a finite μ. Coupled stages need one strictly above their own rates."""
         return float(up(self.slowest_rate)) if self.coupling.any() else self.slowest_rate
 
-    def soonest_rate(self) -> float:
-        """The λ whose (μ, λ) forgets soonest."""
+    def soonest_rate(self, limit: float = 1.0) -> float:
+        """The λ whose (μ, λ) forgets soonest, below `limit` if that can be."""
         if not self.coupling.any():
             return self.slowest_rate
-        rates = self.slowest_rate + (1 - self.slowest_rate) * np.geomspace(0.003, 0.9, 12)
+        top = limit if self.slowest_rate < limit < 1 else 1.0
+        rates = self.slowest_rate + (top - self.slowest_rate) * np.geomspace(0.003, 0.9, 12)
         return min(rates.tolist(), key=lambda rate: settling_time(self.mu(rate), rate))

@@ -1,5 +1,6 @@
 """Enclosures of every signal of a model, and of its Jacobian, over boxes of states and inputs."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,25 @@ from .interval import Interval
 
 
 def signal_ranges(
-    model: Model, states: Any, inputs: Any, arithmetic: Arithmetic = RIGOROUS, *, update_only: bool = False
+    model: Model,
+    states: Any,
+    inputs: Any,
+    arithmetic: Arithmetic = RIGOROUS,
+    *,
+    update_only: bool = False,
+    known: Mapping[Signal, Any] | None = None,
 ) -> list[Any]:
-    """An interval for each node, for `states` (..., n) and `inputs` (..., m). Skipped nodes get None."""
+    """An interval for each node, for `states` (..., n) and `inputs` (..., m). Skipped nodes get None.
+
+    `known` holds tighter ranges that the caller has shown for some affine nodes.
+    """
     ranges: list[Any] = [inputs] + [None] * (len(model.nodes) - 1)
     for block, place in zip(model.states, model.state_slices, strict=True):
         ranges[block.signal] = states[..., place]
     for signal in model.update_signals if update_only else range(len(model.nodes)):
         match node := model.nodes[signal]:
+            case Affine() if known and signal in known:
+                ranges[signal] = known[signal]
             case Affine():
                 total = arithmetic.interval(node.bias, node.bias)
                 for source, weight in zip(node.sources, node.weights, strict=True):

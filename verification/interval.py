@@ -198,11 +198,22 @@ def _matrix_product(left: Interval, right: Interval) -> Interval:
 
 
 def _unbounded_product(left: Interval, right: Interval) -> Interval:
-    """Entries to which an unbounded factor contributes are the whole line."""
-    left_open, right_open = ~np.isfinite(left.magnitude), ~np.isfinite(right.magnitude)
-    reached = (1.0 * left_open) @ (right.magnitude != 0) + (1.0 * (left.magnitude != 0)) @ right_open > 0
-    rest = _matrix_product(
-        Interval(np.where(left_open, 0.0, left.low), np.where(left_open, 0.0, left.high)),
-        Interval(np.where(right_open, 0.0, right.low), np.where(right_open, 0.0, right.high)),
+    """Cut each open side back to a finite point, and open each end of the result that a cut side can move."""
+    rest = _matrix_product(_cut_back(left), _cut_back(right))
+    falls = rises = np.zeros(rest.shape, dtype=bool)
+    for a_sign, a in ((1, left.high), (-1, -left.low)):
+        for b_sign, b in ((1, right.high), (-1, -right.low)):
+            # A NaN end counts as open.
+            a_open, b_open, a_reaches, b_reaches = ~(a < np.inf), ~(b < np.inf), ~(a <= 0), ~(b <= 0)
+            moved = (1.0 * a_open) @ b_reaches + (1.0 * a_reaches) @ b_open > 0
+            falls, rises = (falls, rises | moved) if a_sign == b_sign else (falls | moved, rises)
+    return Interval(np.where(falls, -np.inf, rest.low), np.where(rises, np.inf, rest.high))
+
+
+def _cut_back(interval: Interval) -> Interval:
+    """Open sides end at zero or at the other end, so that beyond the cut a number keeps its sign."""
+    low_open, high_open = ~np.isfinite(interval.low), ~np.isfinite(interval.high)
+    low, high = np.where(low_open, 0.0, interval.low), np.where(high_open, 0.0, interval.high)
+    return Interval(
+        np.where(low_open, np.minimum(high, 0.0), low), np.where(high_open, np.maximum(low, 0.0), high)
     )
-    return Interval(np.where(reached, -np.inf, rest.low), np.where(reached, np.inf, rest.high))

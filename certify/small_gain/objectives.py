@@ -1,6 +1,6 @@
 """What the gradient search minimises over the metric L and the multipliers D.
 
-Split the scaled form into the columns K that are to be weighted by 1/t and the rest, J. By a Schur complement,
+Split the scaled form into the columns K, to be weighted by 1/t, and the rest, J. By a Schur complement,
 ‖[K/t, J]‖ ≤ 1 exactly when ‖J‖ < 1 and t² ≥ λ_max(Kᵀ(I − JJᵀ)⁻¹K). So the best rate or gain of a pair
 (L, D) has a closed form, and no bisection is needed.
 """
@@ -95,7 +95,8 @@ def rate_slope(form: Array, scaling: Scaling, sharpness: float, barrier: float) 
     """log λ²."""
     states, rows = len(scaling.metric), len(form)
     scaled = scaling.apply(form[:, :rows])
-    return least_weight(scaled, states, slice(0, states), slice(states, rows), sharpness, barrier)
+    found = least_weight(scaled, states, slice(0, states), slice(states, rows), sharpness, barrier)
+    return found and found._replace(rate=0.0)
 
 
 def settling_slope(form: Array, scaling: Scaling, sharpness: float, barrier: float) -> Slope | None:
@@ -106,23 +107,38 @@ def settling_slope(form: Array, scaling: Scaling, sharpness: float, barrier: flo
     (largest, grow), (smallest, shrink) = _extreme_stretches(scaling.metric)
     span = log(100**2) + largest - smallest
     return Slope(
-        log(span / -rate.value), (grow - shrink) / span - rate.metric / rate.value, -rate.multipliers / rate.value
+        log(span / -rate.value),
+        (grow - shrink) / span - rate.metric / rate.value,
+        -rate.multipliers / rate.value,
     )
 
 
 def gain_slope(form: Array, scaling: Scaling, sharpness: float, barrier: float) -> Slope | None:
     """log γ², with γ = g / (σ_min(L) √(1 − λ²))."""
-    gain = _input_weight(form, scaling, sharpness, barrier)
-    if gain is None or scaling.rate >= 1:
+    if (radius := _radius_slope(form, scaling, sharpness, barrier)) is None:
         return None
     _, (smallest, shrink) = _extreme_stretches(scaling.metric)
-    damping = 1 - scaling.rate**2
-    return Slope(
-        gain.value - smallest - log(damping),
-        gain.metric - shrink,
-        gain.multipliers,
-        gain.rate + 2 * scaling.rate**2 / damping,
+    return radius._replace(value=radius.value - smallest, metric=radius.metric - shrink)
+
+
+def spread_slope(form: Array, scaling: Scaling, sharpness: float, barrier: float) -> Slope | None:
+    """log Σ v², over the channel inputs v at their largest on the ellipsoid that unit inputs cannot leave."""
+    if (radius := _radius_slope(form, scaling, sharpness, barrier)) is None:
+        return None
+    states = len(scaling.metric)
+    seen = np.vstack([form[states:, :states], 1e-3 * np.eye(states)]) @ np.linalg.inv(scaling.metric)
+    gram = seen.T @ seen
+    return radius._replace(
+        value=radius.value + log(gram.trace()), metric=radius.metric - 2 * gram / gram.trace()
     )
+
+
+def _radius_slope(form: Array, scaling: Scaling, sharpness: float, barrier: float) -> Slope | None:
+    """log (g² / (1 − λ²))."""
+    damping = 1 - scaling.rate**2
+    if damping <= 0 or (gain := _input_weight(form, scaling, sharpness, barrier)) is None:
+        return None
+    return gain._replace(value=gain.value - log(damping), rate=gain.rate + 2 * scaling.rate**2 / damping)
 
 
 def least_rate(form: Array, scaling: Scaling) -> float:

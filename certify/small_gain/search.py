@@ -43,11 +43,18 @@ class Search:
     def rate_floor(self) -> float:
         """A spectral radius that some choice of δ = ±1 attains. No small-gain certificate beats it."""
         n, rows = self.states, len(self.matrix)
-        a, b, c, e = self.matrix[:n, :n], self.matrix[:n, n:rows], self.matrix[n:, :n], self.matrix[n:, n:rows]
+        a, b, c, e = (
+            self.matrix[:n, :n],
+            self.matrix[:n, n:rows],
+            self.matrix[n:, :n],
+            self.matrix[n:, n:rows],
+        )
         signs, best = np.ones(rows - n), 0.0
         for _ in range(4):
             loop = -e * signs
-            inner = solve_triangular(loop, c, lower=True, unit_diagonal=True, check_finite=False) if e.size else c
+            inner = (
+                solve_triangular(loop, c, lower=True, unit_diagonal=True, check_finite=False) if e.size else c
+            )
             closed = a + (b * signs) @ inner
             if not np.isfinite(closed).all():
                 return np.inf
@@ -58,12 +65,14 @@ class Search:
                 break
             # Move each δ the way that raises this eigenvalue's modulus.
             adjoint = np.linalg.pinv(vectors)[top] @ b
-            adjoint = solve_triangular(-signs[:, None] * e, adjoint, lower=True, unit_diagonal=True, trans="T")
+            adjoint = solve_triangular(
+                -signs[:, None] * e, adjoint, lower=True, unit_diagonal=True, trans="T"
+            )
             signs = np.where((values[top].conj() * adjoint * (inner @ vectors[:, top])).real < 0, -1.0, 1.0)
         return best
 
     def start(self, metric: Array | None = None) -> Scaling | None:
-        """A scaling inside the domain. E is strictly triangular, so multipliers that fall with depth give one."""
+        """A scaling inside the domain. As E is strictly triangular, steeply falling multipliers give one."""
         depth = np.repeat(np.arange(len(self.channel_sizes)), self.channel_sizes)
         metric = np.eye(self.states) if metric is None else metric / np.abs(metric).max()
         for ratio in 0.7 ** np.array([0, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89]):
@@ -94,7 +103,9 @@ class Search:
         """From a scaling of rate below 1, the one whose (μ, λ) forgets soonest."""
         gap = 1 - scaling.rate**2
         for sharpness, tolerance in ((20, 3e-3), (150, 1e-3)):
-            scaling = self.descend(settling_slope, scaling, sharpness / gap, 0.3 * gap / sharpness, 150, tolerance)
+            scaling = self.descend(
+                settling_slope, scaling, sharpness / gap, 0.3 * gap / sharpness, 150, tolerance
+            )
         return replace(scaling, rate=least_rate(self.matrix, scaling))
 
     def gentlest(self, scaling: Scaling) -> Scaling:
@@ -105,7 +116,13 @@ class Search:
         return scaling
 
     def descend(
-        self, goal: Goal, origin: Scaling, sharpness: float, barrier: float, evaluations: int, tolerance: float
+        self,
+        goal: Goal,
+        origin: Scaling,
+        sharpness: float,
+        barrier: float,
+        evaluations: int,
+        tolerance: float,
     ) -> Scaling:
         """Minimise in coordinates relative to `origin`, which conditions the problem well."""
         n = self.states
@@ -120,12 +137,14 @@ class Search:
             try:
                 inverse = np.linalg.inv(change)
                 condition = np.abs(scaling.metric).max() * np.abs(origin_inverse @ inverse).max()
-                slope = goal(self.matrix, scaling, sharpness, barrier) if condition < _LARGEST_CONDITION else None
+                slope = (
+                    goal(self.matrix, scaling, sharpness, barrier) if condition < _LARGEST_CONDITION else None
+                )
             except np.linalg.LinAlgError:
                 return None
             if slope is None or not np.isfinite(slope.value):
                 return None
-            along_rate = slope.rate * np.log(scaling.rate) if goal is gain_slope else 0.0
+            along_rate = slope.rate * np.log(scaling.rate)
             parts = [(slope.metric @ inverse.T).ravel(), _MULTIPLIER_STEP * slope.multipliers, [along_rate]]
             return slope.value, np.concatenate(parts)
 
@@ -134,20 +153,24 @@ class Search:
             return origin
         origin_inverse = np.linalg.inv(origin.metric)
         with np.errstate(all="ignore"):
-            point, used = minimise(objective, np.zeros(n * n + len(origin.multipliers) + 1), allowed, tolerance)
+            point, used = minimise(
+                objective, np.zeros(n * n + len(origin.multipliers) + 1), allowed, tolerance
+            )
         self.evaluations -= used
         return moved(point)[0]
 
-    def evidence(self, scaling: Scaling) -> SmallGainEvidence | None:
+    def evidence(self, scaling: Scaling, at_least: float = 0.0) -> SmallGainEvidence | None:
         """What the scaling shows at its rate or just above, with room for the checker's rounding."""
         if not scaling.rate < 1:
             return None
         padded = self.matrix * (1 + min(1e-7, (1 - scaling.rate) / 100))
         # Only P = LᵀL matters, so store its triangular factor, at a scale that reads well.
         size = sqrt(np.linalg.norm(scaling.metric) ** 2 / self.states)
-        scaling = Scaling(np.linalg.qr(scaling.metric / size, mode="r"), scaling.multipliers / size, scaling.rate)
+        scaling = Scaling(
+            np.linalg.qr(scaling.metric / size, mode="r"), scaling.multipliers / size, scaling.rate
+        )
         least = least_rate(padded, scaling)
-        rate = max(scaling.rate, least + 1e-3 * min(1 - least, least))
+        rate = max(at_least if at_least < 1 else 0.0, scaling.rate, least + 1e-3 * min(1 - least, least))
         gain = least_gain(padded, replace(scaling, rate=rate)) if least < 1 else np.inf
         if not gain < np.inf:
             return None

@@ -1,0 +1,137 @@
+"""Gather evidence for each stage of a model, cheapest method first."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..models.progress import Progress, silent
+from ..verification.certificate import Proof, StageEvidence, StageProof
+from ..verification.constants import settling_time
+from ..verification.contraction import Contraction
+from ..verification.evidence import Rejected
+from ..verification.proofs import ProofChecker
+from ..verification.small_gain import SmallGainEvidence
+from ..verification.stages import cascade
+from .norm_search import propose_norms
+from .results import Effort
+from .small_gain.search import WORK, Search
+
+_LARGEST_JOINT_STATE = 96
+"""A stack of up to this many states also gets one metric for all its layers, which gives better constants."""
+_LARGEST_SEARCHED_STATE = 1024
+_SEARCHED_ANYWAY = 256
+"""A larger stage that a norm bound proves is not worth the small-gain search."""
+
+
+class Shown(NamedTuple):
+    proof: StageProof
+    contraction: Contraction
+
+
+@dataclass(eq=False)
+class ProofSearch:
+    """Evidence that the checker has passed, by group of state blocks, and what was tried in vain."""
+
+    checker: ProofChecker
+    effort: Effort = "quick"
+    progress: Progress = silent
+    shown: dict[tuple[int, ...], list[Shown]] = field(default_factory=dict)
+    attempts: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.groups = cascade(self.checker.model)
+        self.whole = tuple(range(len(self.checker.model.states)))
+
+    def open_groups(self) -> list[tuple[int, ...]]:
+        """The stages that still lack a proof."""
+        return (
+            []
+            if self.shown.get(self.whole)
+            else [group for group in self.groups if not self.shown.get(group)]
+        )
+
+    def offer(self, blocks: tuple[int, ...], evidence: StageEvidence | None) -> bool:
+        if evidence is None:
+            return False
+        proof = StageProof(blocks=list(blocks), evidence=evidence)
+        try:
+            self.shown.setdefault(blocks, []).append(Shown(proof, self.checker.contraction(proof)))
+        except Rejected as error:
+            self.attempts.append(
+                f"The checker refused {evidence.method} evidence{self.where(blocks)}: {error}."
+            )
+            return False
+        return True
+
+    def try_constant_metrics(self, warm_start: SmallGainEvidence | None = None) -> None:
+        stacked, joint = len(self.groups) > 1, self.checker.model.state_size <= _LARGEST_JOINT_STATE
+        if stacked and warm_start is not None:
+            self._try_small_gain(self.whole, warm_start)
+            if self.shown.get(self.whole):
+                return
+        for done, group in enumerate(self.groups):
+            self.progress("Searching for a proof", done / len(self.groups))
+            self._try_norms(group)
+            if not self.shown.get(group) or self.checker.stage(group).model.state_size <= _SEARCHED_ANYWAY:
+                self._try_small_gain(group, None if stacked else warm_start)
+        if stacked and joint:
+            self._try_norms(self.whole)
+            if not self.open_groups():
+                self._try_small_gain(self.whole, None)
+
+    def proofs(self) -> list[Proof]:
+        """The proofs of the whole model: the joint ones, and for a stack the best stages for each purpose."""
+        found = [Proof(stages=[shown.proof]) for shown in self.shown.get(self.whole, [])]
+        if len(self.groups) > 1 and all(self.shown.get(group) for group in self.groups):
+            for cost in (_settling, lambda stage: stage.rate, _steady_gain):
+                best = (
+                    min(self.shown[group], key=lambda shown: cost(shown.contraction)) for group in self.groups
+                )
+                found.append(Proof(stages=[shown.proof for shown in best]))
+        return found
+
+    def where(self, blocks: tuple[int, ...]) -> str:
+        """Names the layer in a sentence, if the model has several."""
+        layers = dict.fromkeys(self.checker.model.states[block].layer for block in blocks)
+        return f" for {', '.join(layers)}" if len(layers) < len(self.checker.model.layers) else ""
+
+    def _try_norms(self, blocks: tuple[int, ...]) -> None:
+        stage = self.checker.stage(blocks)
+        for evidence in propose_norms(stage.model, stage.input_range, stage.state_box):
+            self.offer(blocks, evidence)
+
+    def _try_small_gain(self, blocks: tuple[int, ...], warm_start: SmallGainEvidence | None) -> None:
+        if failure := self._small_gain_failure(blocks, warm_start):
+            self.attempts.append(f"The small-gain test fails{self.where(blocks)}: {failure}.")
+
+    def _small_gain_failure(
+        self, blocks: tuple[int, ...], warm_start: SmallGainEvidence | None
+    ) -> str | None:
+        if self.checker.stage(blocks).model.state_size > _LARGEST_SEARCHED_STATE:
+            return f"it takes at most {_LARGEST_SEARCHED_STATE} states in a layer"
+        form = self.checker.form(blocks)
+        if not form.matrix.magnitude.max() < 1e100:
+            return "the model's derivative has no useful bound on the state set"
+        search = Search.on(form, WORK * (10 if self.effort == "thorough" else 1) / len(self.groups))
+        if (floor := search.rate_floor()) >= 1:
+            return f"the slopes that it must allow give a rate of {floor:.4g}, so no such certificate exists"
+        start = (warm_start and search.resume(warm_start)) or search.start()
+        if start is None:
+            return "the weights are too large for its search"
+        if warm_start is not None and start.rate < 1:
+            self.offer(blocks, search.evidence(start, at_least=warm_start.rate))
+            self.offer(blocks, search.evidence(start))
+        fastest = search.fastest(start)
+        if fastest.rate >= 1:
+            return f"the best rate found is {fastest.rate:.6g}"
+        soonest = search.soonest(fastest)
+        for scaling in (soonest, fastest, search.gentlest(soonest)):
+            self.offer(blocks, search.evidence(scaling))
+        return None
+
+
+def _settling(stage: Contraction) -> float:
+    return settling_time(stage.upper / stage.lower, stage.rate)
+
+
+def _steady_gain(stage: Contraction) -> float:
+    return stage.gain / stage.lower / (1 - stage.rate if stage.metric is None else (1 - stage.rate**2) ** 0.5)
