@@ -39,7 +39,7 @@ class InputCoverage:
     coverage: float
     """The part of the range between the smallest and the largest sample."""
     visited: float
-    """The part of the range, cut into `BINS` equal bins, that holds a sample. Two levels span but do not visit."""
+    """The part of the range, cut into `BINS` equal bins, that holds a sample."""
 
 
 @dataclass(frozen=True, eq=False)

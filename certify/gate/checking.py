@@ -1,0 +1,128 @@
+"""`check`: one or many models against their requirements."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...models.box import RangeLike
+from ...models.errors import InputError
+from ...models.loading import ModelSource
+from ...models.options import ReadOptions
+from ...models.progress import Progress, silent
+from ..results import Effort, Requirement
+from . import findings
+from .examination import unchecked
+from .plan import Job, Target, list_targets, prepare
+from .policy import Policy, find_policy, read_policy
+from .results import CertificateFile, CheckResult, Finding, ModelCheck
+from .settings import Settings, parse_settings
+from .store import store
+from .workers import run_jobs
+
+if TYPE_CHECKING:
+    from ...models.data import DataSource
+
+
+def check(
+    models: ModelSource | Sequence[ModelSource] | None = None,
+    input_range: RangeLike | None = None,
+    *,
+    require: Requirement | None = None,
+    effort: Effort | None = None,
+    data: DataSource | None = None,
+    certificate: str | os.PathLike[str] | None = None,
+    options: ReadOptions | None = None,
+    policy: str | os.PathLike[str] | bool = True,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    executor: Executor | None = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> CheckResult:
+    """Prove or refute that models are δISS, and hold them to their other requirements.
+
+    Parameters
+    ----------
+    models
+        A path, glob, torch module, state dict or `Model`, or a list of them. Without any, the policy's.
+        In a list, a model that cannot be checked is one entry of the result; alone, it raises `InputError`.
+    input_range, require, effort, data, certificate, options, **settings
+        The flags of `rnncert check` with underscores, such as `max_lambda=0.99`, `min_fit=80` or
+        `layer="gru"`. They override the policy.
+    policy
+        A policy file, True for the nearest one if there is one, or False for none.
+    jobs, scheduler, executor
+        Where several models are checked: in this many processes, on the Dask scheduler at this address, or
+        on any `concurrent.futures.Executor`. The results are the same.
+    """
+    if jobs < 1:
+        raise InputError(f"`jobs` cannot be {jobs}. Give a number of processes from 1.")
+    if isinstance(models, list | tuple) and not models:
+        raise InputError("The list of models is empty. Name a model, or pass none to run the policy.")
+    alone = models is not None and not isinstance(models, list | tuple)
+    sources: list[Any] = [models] if alone else list(models or ())  # pyright: ignore[reportArgumentType]
+    named = {"input_range": input_range, "require": require, "effort": effort, "data": data}
+    stated = parse_settings(named | {"certificate": certificate, "options": options} | settings)
+    from_files = all(isinstance(source, str | os.PathLike) for source in sources)
+    rules = _policy(policy, sources)
+    targets = list_targets(sources, stated, rules, policy_must_cover=policy is not True)
+
+    prepared = []
+    for number, target in enumerate(targets):
+        progress(f"Reading {target.name}", number / len(targets))
+        prepared.append(_prepared(target, stated))
+    ready = [job for job in prepared if isinstance(job, Job)]
+    examined = iter(run_jobs(ready, jobs=jobs, scheduler=scheduler, executor=executor, progress=progress))
+    checks = tuple(
+        _with_certificate(next(examined), job, target.certificate) if isinstance(job, Job) else job
+        for target, job in zip(targets, prepared, strict=True)
+    )
+    if alone and len(checks) == 1 and checks[0].result is None:
+        raise InputError(checks[0].error)
+    applied = rules if any(target.from_policy for target in targets) else None
+    return CheckResult(checks, applied, _command(sources, stated, policy) if from_files else None)
+
+
+def _policy(policy: str | os.PathLike[str] | bool, sources: Sequence[object]) -> Policy | None:
+    if not isinstance(policy, bool):
+        return read_policy(policy)
+    could_apply = not sources or any(isinstance(source, str | os.PathLike) for source in sources)
+    return find_policy() if policy and could_apply else None
+
+
+def _prepared(target: Target, stated: Settings) -> Job | ModelCheck:
+    try:
+        return prepare(target, stated)
+    except Exception as error:
+        return unchecked(target.name, target.settings, error)
+
+
+def _with_certificate(checked: ModelCheck, job: Job, path: Path | None) -> ModelCheck:
+    """Store new evidence. Only the calling process writes files."""
+    if path is None or checked.result is None:
+        return checked
+    file = checked.certificate_file or CertificateFile(path, "none")
+    evidence = checked.result.certificate
+    try:
+        if evidence is not None and (job.stored is None or evidence != job.stored.certificate):
+            file = store(file, evidence)
+        finding = findings.certificate(file)
+    except InputError as error:
+        finding = Finding("certificate", "error", "The evidence is stored", str(error))
+    return replace(checked, certificate_file=file, findings=(*checked.findings, finding))
+
+
+def _command(
+    sources: Sequence[Any], stated: Settings, policy: str | os.PathLike[str] | bool
+) -> tuple[str, ...] | None:
+    if (flags := stated.flags()) is None:
+        return None
+    if policy is not True:
+        flags.append("--no-policy" if policy is False else f"--policy={os.fspath(policy)}")
+    names = [os.fspath(source) for source in sources]
+    return ("rnncert", "check", *(f"./{name}" if name.startswith("-") else name for name in names), *flags)

@@ -1,0 +1,121 @@
+"""The computation for one model. It reads and writes no file, so it can run on any worker."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ...models.errors import InputError
+from ...models.progress import Progress, silent
+from ..advice import advise
+from ..results import ModelResult
+from ..stored import verify
+from . import findings
+from .failures import explain
+from .plan import Job
+from .results import CertificateFile, Finding, ModelCheck
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from ..reachability_result import Reachability
+
+
+def examine(job: Job, progress: Progress = silent) -> ModelCheck:
+    try:
+        return _examine(job, progress)
+    except Exception as error:
+        return unchecked(job.name, job.settings, error)
+
+
+def unchecked(name: str, settings: Settings, error: Exception) -> ModelCheck:
+    """The entry of a model that could not be checked."""
+    message = explain(error)
+    if not message.startswith(f"{name}: "):
+        message = f"{name}: {message}"
+    return ModelCheck(name, settings, (Finding("read", "error", "The model can be checked", message),))
+
+
+def _examine(job: Job, progress: Progress) -> ModelCheck:
+    settings = job.settings
+    result, file = _verdict(job, progress)
+    found = [findings.stability(result, settings), *findings.limits(result, settings)]
+    accuracy = reach = design = None
+    if job.data is not None:
+        from ..accuracy import measure_accuracy
+
+        accuracy = measure_accuracy(job.model, job.data, job.input_range, settings.washout)
+        found += findings.accuracy(accuracy, job.model, settings)
+    if settings.safe_outputs is not None:
+        try:
+            reach = _reach(result, settings, progress)
+            found.append(findings.safe_outputs(reach, settings))
+        except InputError as error:
+            found.append(Finding("safe-outputs", "error", "Outputs stay safe", f"{job.name}: {error}"))
+    if job.weights is not None:
+        from ..nmpc_design import check_design
+
+        design = check_design(result, *job.weights, settings.nmpc_m, require=settings.require)
+        found.append(findings.nmpc_design(design))
+    if result.cross_check is not None:
+        found.append(findings.cross_check(result.cross_check))
+    return ModelCheck(
+        job.name,
+        settings,
+        tuple(found),
+        result,
+        job.range_source,
+        accuracy,
+        job.data_files,
+        reach,
+        design,
+        file,
+    )
+
+
+def _verdict(job: Job, progress: Progress) -> tuple[ModelResult, CertificateFile | None]:
+    """Verify the stored certificate, and search only for what it leaves open."""
+    stored, settings = job.stored, job.settings
+    if stored is None:
+        return _search(job, progress), None
+    if stored.certificate is None or stored.mismatch is not None:
+        return _search(job, progress), CertificateFile(stored.path, "none", stored.mismatch)
+    verification = verify(stored.certificate, job.model)
+    if (held := verification.result) is None:
+        stale = None if verification.holds else f"it does not hold ({verification.reason})"
+        return _search(job, progress), CertificateFile(stored.path, "none", stale)
+
+    too_loose = held.verdict == "proved" and not _within_limits(held, settings)
+    if too_loose or settings.around is not None or settings.second_solver is not None:
+        searched = _search(job, progress)
+        if too_loose and searched.verdict == "proved" and _within_limits(searched, settings):
+            return searched, CertificateFile(stored.path, "none", "its constants are above the limits")
+        held = replace(held, around=searched.around, cross_check=searched.cross_check)
+    return replace(held, advice=advise(held, settings.effort)), CertificateFile(stored.path, "verified")
+
+
+def _within_limits(result: ModelResult, settings: Settings) -> bool:
+    return all(finding.status == "passed" for finding in findings.limits(result, settings))
+
+
+def _search(job: Job, progress: Progress) -> ModelResult:
+    from ..verdict import check_model
+
+    settings = job.settings
+    return check_model(
+        job.model,
+        job.input_range,
+        effort=settings.effort,
+        options=settings.options,
+        around=[settings.around] if isinstance(settings.around, float) else settings.around,
+        cross_check=settings.second_solver,
+        max_rate=settings.max_lambda,
+        seed=settings.seed,
+        progress=progress,
+    )
+
+
+def _reach(result: ModelResult, settings: Settings, progress: Progress) -> Reachability:
+    from ..reachability import reach
+
+    levels = settings.model_dump(include={"epsilon", "beta", "horizon"}, exclude_none=True)
+    return reach(result, safe_outputs=settings.safe_outputs, seed=settings.seed, progress=progress, **levels)

@@ -1,0 +1,84 @@
+"""The view for people: one HTML file that needs nothing else and prints well."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from ..certify.gate import figures
+from ..certify.gate.results import CheckResult, FindingId
+from . import wording
+from .documents import versions
+from .escaping import printable
+
+_TOPICS: dict[FindingId, str] = {
+    "read": "The model can be checked",
+    "stability": "Stability",
+    "max-lambda": "Speed of forgetting",
+    "max-gain": "Sensitivity to inputs",
+    "fit": "Accuracy on measured data",
+    "data-inside": "Data inside the certified range",
+    "data-coverage": "Range covered by the data",
+    "sample-time": "Sample time of the data",
+    "safe-outputs": "Safe outputs",
+    "nmpc-design": "Controller design",
+    "cross-check": "Second solver",
+    "certificate": "Stored evidence",
+}
+_WORST_FIRST = ("error", "failed", "warning", "passed", "reported")
+
+
+class _Topic(NamedTuple):
+    title: str
+    counts: list[tuple[str, int]]
+
+
+def to_html(result: CheckResult) -> str:
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    from .plots import plots_for
+
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
+    )
+    return environment.get_template("report.html").render(
+        result=result,
+        status=("passed", "failed", "error")[result.exit_code],
+        models=sorted(result.models, key=lambda model: _WORST_FIRST.index(model.status)),
+        checked=_checked(result),
+        gaps=_gaps(result),
+        command=result.command and shlex.join(result.command),
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        versions=versions(),
+        topics=_TOPICS,
+        wording=wording,
+        figures=figures,
+        plots_for=plots_for,
+    )
+
+
+def _checked(result: CheckResult) -> list[_Topic]:
+    """Each kind of check, with how many models it ended in each way for."""
+    counts = Counter((finding.id, finding.status) for model in result.models for finding in model.findings)
+    topics = [
+        _Topic(title, [(status, counts[name, status]) for status in _WORST_FIRST if counts[name, status]])
+        for name, title in _TOPICS.items()
+    ]
+    return [topic for topic in topics if topic.counts]
+
+
+def _gaps(result: CheckResult) -> list[str]:
+    total = sum(model.result is not None for model in result.models)
+    counts = Counter(gap for model in result.models for gap in wording.not_covered(model))
+    gaps = [gap if count == total else f"{gap} ({count} of {total} models)" for gap, count in counts.items()]
+    if unread := len(result.models) - total:
+        gaps.insert(0, f"{wording.counted(unread, 'model')} that could not be checked.")
+    return gaps

@@ -1,0 +1,62 @@
+"""The view for a CI job's summary or a pull request."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ..certify.gate.results import CheckResult, ModelCheck
+from . import wording
+from .escaping import markdown_text
+
+_MARKS = {"passed": "✅", "failed": "❌", "error": "⛔", "warning": "⚠️", "reported": "ℹ️"}
+
+
+def to_markdown(result: CheckResult) -> str:
+    blocks = [f"## rnncert: {markdown_text(wording.outcome(result))}"]
+    header = ["Model", "Result", "Verdict", "Input range", "Constants", "Accuracy"]
+    blocks.append(_table(header, map(_summary, result.models)))
+    if any(model.result and not wording.accuracy_checked(model) for model in result.models):
+        blocks.append(wording.ACCURACY_NOT_CHECKED if len(result.models) == 1 else _SOME_UNMEASURED)
+    for model in sorted(result.models, key=lambda model: model.passed):
+        blocks += _details(model)
+    if result.policy is not None:
+        blocks.append(markdown_text(f"The policy is {result.policy.path} (SHA-256 {result.policy.sha256})."))
+    return "\n\n".join(blocks) + "\n"
+
+
+_SOME_UNMEASURED = "Where accuracy was not checked, note that a model that predicts nothing is stable too."
+
+
+def _summary(model: ModelCheck) -> list[str]:
+    result = model.result
+    return [
+        wording.subject(model.name, result),
+        f"{_MARKS[model.status]} {model.status}",
+        model.verdict or "",
+        str(result.input_range) if result else "",
+        wording.constants_text(result.constants) if result and result.constants else "",
+        wording.accuracy_text(model),
+    ]
+
+
+def _details(model: ModelCheck) -> list[str]:
+    blocks = [f"### {_MARKS[model.status]} {markdown_text(wording.subject(model.name, model.result))}"]
+    if (result := model.result) is None:
+        return [*blocks, markdown_text(f"Could not check {model.error}")]
+    blocks.append(f"**{result.verdict.capitalize()}:** {markdown_text(wording.claim(model.name, result))}")
+    blocks[-1] += f" {markdown_text(wording.meaning(result))}"
+    rows = [
+        [f.id, f"{_MARKS[f.status]} {f.status}", f.requirement, f.evidence, wording.margin_text(f)]
+        for f in model.findings
+    ]
+    blocks.append(_table(["Check", "Result", "Requirement", "Evidence", "Margin"], rows))
+    facts = [*wording.evidence(result), *wording.scope(result, model.range_source)]
+    if not model.passed:
+        facts += [("Next", step) for step in wording.next_steps(model)]
+    blocks.append("\n".join(f"- **{label}:** {markdown_text(text)}" for label, text in facts))
+    return blocks
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *([markdown_text(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
