@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from math import log
 from typing import Protocol
 
 import numpy as np
@@ -83,7 +84,7 @@ class Multisine:
 
     def draw(self, generator: np.random.Generator, count: int, horizon: int, input_range: Box) -> Array:
         shape = (count, len(input_range), self.tones, 1)
-        frequencies = np.exp(generator.uniform(*np.log(self.band), shape))
+        frequencies = np.exp(generator.uniform(log(self.band[0]), log(self.band[1]), shape))
         # Writing time as coarse + fine makes the sum a matrix product, with few sines to evaluate.
         fine = np.arange(int(horizon**0.5) + 1)
         coarse = np.exp(2j * np.pi * (frequencies * fine * len(fine) + generator.random(shape)))

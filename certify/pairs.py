@@ -135,7 +135,7 @@ def _side_by_side(model: Model) -> Model:
     def add_distance(output: int, left: Signal, right: Signal) -> None:
         identity = np.eye(graph.size(left))
         gap = graph.affine((identity, left), (-identity, right), trainable=False)
-        terms.append((np.outer(np.eye(3)[output], np.ones(len(identity))), graph.product(gap, gap)))
+        terms.append((np.eye(3)[:, [output] * len(identity)], graph.product(gap, gap)))
 
     for block in model.states:
         add_distance(0, first[block.next], second[block.next])

@@ -11,10 +11,18 @@ from numba import njit
 
 Compiled = TypeVar("Compiled", bound=Callable[..., Any])
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def internal(function: Compiled) -> Compiled:
+    """For Numba callers only. Without wrappers and reference counts, it compiles and runs much faster."""
+    options = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+    return njit(**options)(function)
+
 
 def compiled(function: Compiled) -> Compiled:
     """`njit` without the GIL, cached until the function's folder or the kernel changes."""
-    dispatcher: Any = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher: Any = njit(nogil=True, **_OPTIONS)(function)
     # Numba raises if no folder is writable; every process then compiles for itself.
     with suppress(RuntimeError):
         dispatcher.enable_caching()

@@ -5,20 +5,18 @@ Arrays must be C-contiguous and of the tape's type, and their shapes are not che
 narrow tape that is the plain layout (sample, time, element).
 """
 
+from typing import cast
+
 import numpy as np
-from numba import njit
 
 from . import instructions as do
-from .compiling import compiled
+from .compiling import compiled, internal
 from .tape import Floats, Indices, Op, Tape
 
-_TOP = np.int64(0)  # A literal 0 would compile the interpreter a second time.
-
-# Without wrappers and reference counts, these compile and run much faster.
-_internal = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+_TOP = cast(int, np.int64(0))  # A literal 0 would compile the interpreter a second time.
 
 
-@_internal
+@internal
 def _execute(code: Indices, start: int, stop: int, matrices: Floats, work: Floats, width: int) -> None:
     for line in range(start, stop):
         op, out, size = code[line, 0], code[line, 1], code[line, 2]
@@ -61,7 +59,7 @@ def _execute(code: Indices, start: int, stop: int, matrices: Floats, work: Float
             do.elu_slope(work, out, size, a, b, c)
 
 
-@_internal
+@internal
 def _put(work: Floats, width: int, addresses: Indices, array: Floats, tile: int, time: int) -> None:
     start = (tile * array.shape[1] + time) * array.shape[2]
     for index in range(len(addresses)):
@@ -71,7 +69,7 @@ def _put(work: Floats, width: int, addresses: Indices, array: Floats, tile: int,
             do.copy_vector(work, addresses[index], array, start + index * width)
 
 
-@_internal
+@internal
 def _get(work: Floats, width: int, addresses: Indices, array: Floats, tile: int, time: int) -> None:
     start = (tile * array.shape[1] + time) * array.shape[2]
     for index in range(len(addresses)):
