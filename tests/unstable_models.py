@@ -56,7 +56,7 @@ def narrow_oscillation(rng, units=8):
 
 
 def ring(rng, units=8, period=3):
-    """Each unit of a ring passes a signal on only at its own input level, so only one cycle closes the loop."""
+    """Each unit of a ring passes a signal on only at its own input level, so one cycle closes the loop."""
     levels = rng.permutation(np.linspace(-0.9, 0.9, period))
     return hidden_in_elman(
         rng,

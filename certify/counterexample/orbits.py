@@ -100,7 +100,7 @@ def linear(space: Space, orbits: Orbits) -> Linear:
 
 
 def shortest_input_change(sensitivity: Array, pull: Array, input_cost: float = 1.0) -> Array:
-    """(cI + SᵀS)⁻¹ pull. Lengths count states as well as inputs, so a fold or a thin window is no obstacle."""
+    """(cI + SᵀS)⁻¹ pull. Lengths count the states too, so a fold or a thin window is no obstacle."""
     metric = input_cost * np.eye(sensitivity.shape[-1]) + sensitivity.mT @ sensitivity
     return solve_or_nan(metric, pull[..., None])[..., 0]
 
