@@ -1,8 +1,9 @@
 """The widest input interval about an operating point on which a model can be proved δISS."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,15 +13,17 @@ from ..models.graph import Model
 from ..models.options import ReadOptions
 from ..models.progress import Progress
 from ..models.simulation import linearise, rollout
+from ..verification.channels import SmallGainForm
 from ..verification.checker import issue_local
 from ..verification.evidence import Rejected
-from ..verification.local import LocalEvidence, local_form
+from ..verification.local import LocalEvidence, Neighbourhood
+from ..verification.small_gain import SmallGainEvidence
 from .results import Effort, ModelResult
-from .small_gain.objectives import Scaling, least_gain, least_rate, spread_slope
-from .small_gain.search import WORK, Search
+from .small_gain.objectives import Scaling, least_gain, spread_slope
+from .small_gain.search import WORK, Budget, Search
 from .witness import narrow_claim
 
-_FIRST_SHARE = 2e-3
+_FIRST_SHARE = 3e-3
 _ROUNDS = 40
 
 
@@ -46,13 +49,13 @@ def prove_around(
     model, reason = result.model, "the model settles at no stable equilibrium there"
     if (state := _stable_equilibrium(model, held)) is not None:
         reason = "no invariant set about its equilibrium was found"
-        growth = _Growth(model, state, held, result.input_range, WORK * (20 if effort == "thorough" else 4))
-        for covered, evidence in reversed(growth.run(progress)):
+        budget = Budget(WORK * (20 if effort == "thorough" else 2))
+        if claim := _Growth(model, state, held, result.input_range, budget).widest(progress):
             try:
-                certificate = issue_local(model, covered, evidence, options)
-            except Rejected:
-                continue
-            return replace(result, around=narrow_claim(certificate, model, result.input_range))
+                certificate = issue_local(model, *claim, options)
+                return replace(result, around=narrow_claim(certificate, model, result.input_range))
+            except Rejected as error:
+                reason = f"the checker refused the evidence, as {error}"
     where = ",".join(f"{value:g}" for value in held)
     return replace(result, attempts=(*result.attempts, f"Nothing is proved around {where}: {reason}."))
 
@@ -72,97 +75,117 @@ def _stable_equilibrium(model: Model, held: Array) -> Array | None:
     return None
 
 
+class _Ellipsoid(NamedTuple):
+    """‖L (x − state)‖ ≤ radius, for inputs within `share` of the full range."""
+
+    share: float
+    scaling: Scaling
+    radius: float
+
+
 @dataclass(eq=False)
 class _Growth:
-    """Widen the interval step by step. The set's shape and the slopes on it depend on each other."""
+    """Widen the interval step by step, since the set's shape and the slopes on it depend on each other."""
 
     model: Model
     state: Array
     held: Array
     full_range: Box
-    work: float
+    budget: Budget
 
-    def run(self, progress: Progress) -> list[tuple[Box, LocalEvidence]]:
-        """Claims from the narrowest to the widest."""
-        search = self._search(np.eye(len(self.state)), 1e-5, 1e-5)
-        if search is None or (start := search.start()) is None:
-            return []
-        self.evaluations = search.evaluations
-        scaling = search.fastest(start, good_enough=0.9)
-        if scaling.rate >= 1:
-            return []
-        scaling = replace(scaling, rate=(1 + scaling.rate) / 2)
-        scaling = search.descend(spread_slope, scaling, 30, 1.0, 100, 2e-2)
-        last = scaling, self._radius(search, scaling) / 1e-5
-        claims: list[tuple[Box, LocalEvidence]] = []
-        share, factor = _FIRST_SHARE / 4, 4.0
+    def widest(self, progress: Progress) -> tuple[Box, LocalEvidence] | None:
+        last = self._reshaped(_Ellipsoid(1e-6, Scaling(np.eye(len(self.state)), np.empty(0)), 1e-6))
+        best, metric = None, None
+        share, factor = _FIRST_SHARE, 3.0
         for done in range(_ROUNDS):
-            progress("Widening the proved interval", done / _ROUNDS)
-            trial = min(share * factor, 2.0)
-            if (found := self._settle(trial, *last)) is not None:
-                share, last = trial, (found[0], found[1].radius / trial / _size(found[1], found[0]))
-                claims.append((self._interval(share), found[1]))
-                factor = min(factor, 2.0 if share > 0.02 else 4.0)
-            elif claims:
-                factor = sqrt(factor)
-            else:
-                share /= 8
-            if (
-                factor < 1.03
-                or share < 1e-9
-                or self.evaluations < 4
-                or self._interval(share) == self.full_range
-            ):
+            if last is None or factor < 1.03 or share < 1e-9 or self.budget.spent:
                 break
-        return claims
+            progress("Widening the proved interval", done / _ROUNDS)
+            found = self._invariant(_Ellipsoid(share, last.scaling, last.radius * share / last.share))
+            contracting = found and self._contracting(found[0], metric)
+            if found and contracting:
+                (last, invariance), metric = found, contracting
+                best = last, invariance, contracting
+                if self._interval(share) == self.full_range:
+                    break
+                factor = min(factor, 1.6 if share > 0.02 else 3.0)
+            elif best is not None:
+                factor = sqrt(factor)
+            share = last.share * factor if best else share / 10
+        return best and self._claim(*best)
 
-    def _settle(self, share: float, scaling: Scaling, spread: float) -> tuple[Scaling, LocalEvidence] | None:
+    def _invariant(self, guess: _Ellipsoid) -> tuple[_Ellipsoid, SmallGainEvidence] | None:
         """Reshape the set for its slopes and bound the slopes again, until it holds its own image."""
-        radius = spread * share
-        for attempt in range(8):
-            radius *= 1.04
-            if (search := self._search(scaling.metric, radius, share)) is None:
+        previous = np.inf
+        for attempt in range(6):
+            if (found := self._reshaped(guess)) is None:
                 return None
-            search.evaluations = self.evaluations
-            if (
-                attempt
-                and self._radius(search, scaling) * 1.002 < radius
-                and (proof := search.evidence(scaling))
-            ):
-                radius *= np.linalg.norm(proof.metric) / np.linalg.norm(scaling.metric)
-                return scaling, LocalEvidence(
-                    state=self.state.tolist(), input=self.held.tolist(), radius=float(radius), proof=proof
-                )
-            if not self._radius(search, scaling) < np.inf:
-                if least_rate(search.matrix, scaling) == np.inf:
-                    if (start := search.start(scaling.metric)) is None:
-                        return None
-                    scaling = start
-                scaling = search.fastest(scaling, good_enough=scaling.rate)
-                if scaling.rate >= 1:
-                    return None
-                scaling = replace(scaling, rate=(1 + scaling.rate) / 2)
-            scaling = search.descend(spread_slope, scaling, 30, 1.0, 60, 1e-2)
-            radius, self.evaluations = self._radius(search, scaling), search.evaluations
-            if not radius < np.inf:
+            guess = found._replace(radius=found.radius * (1.03 + 0.02 * attempt))
+            search = self._search(guess, Neighbourhood.secant_form)
+            excess = self._radius(search, guess.scaling) / guess.radius if search else np.inf
+            if search and excess < 0.998 and (evidence := search.evidence(guess.scaling)):
+                return guess, evidence
+            if attempt > 1 and excess >= previous:
                 return None
+            previous = excess
         return None
 
+    def _reshaped(self, guess: _Ellipsoid) -> _Ellipsoid | None:
+        """The narrowest invariant set, if the slopes stayed those of the guess."""
+        if (search := self._search(guess, Neighbourhood.secant_form)) is None:
+            return None
+        scaling = guess.scaling
+        if scaling.rate >= 1 or self._radius(search, scaling) == np.inf:
+            if (feasible := _below_one(search, scaling)) is None:
+                return None
+            scaling = replace(feasible, rate=(1 + feasible.rate) / 2)
+        scaling = search.descend(spread_slope, scaling, 30, 0.5, 80, 1e-2)
+        radius = self._radius(search, scaling)
+        return _Ellipsoid(guess.share, scaling, radius) if radius < np.inf else None
+
+    def _contracting(self, ellipsoid: _Ellipsoid, last: Scaling | None) -> Scaling | None:
+        search = self._search(ellipsoid, Neighbourhood.derivative_form)
+        return search and _below_one(search, last or Scaling(ellipsoid.scaling.metric, np.empty(0)))
+
+    def _claim(
+        self, ellipsoid: _Ellipsoid, invariance: SmallGainEvidence, contracting: Scaling
+    ) -> tuple[Box, LocalEvidence] | None:
+        search = self._search(ellipsoid, Neighbourhood.derivative_form)
+        if not (search and (contraction := search.evidence(search.gentlest(search.fastest(contracting))))):
+            return None
+        rescaling = np.linalg.norm(invariance.metric) / np.linalg.norm(ellipsoid.scaling.metric)
+        return self._interval(ellipsoid.share), LocalEvidence(
+            state=self.state.tolist(),
+            input=self.held.tolist(),
+            radius=float(ellipsoid.radius * rescaling),
+            invariance=invariance,
+            contraction=contraction,
+        )
+
     def _radius(self, search: Search, scaling: Scaling) -> float:
-        """The smallest invariant one, if the search's form held on it."""
         return least_gain(search.matrix, scaling) * sqrt(len(self.held) / (1 - scaling.rate**2))
 
     def _interval(self, share: float) -> Box:
         full, reach = self.full_range, share * self.full_range.radius
         return Box(np.maximum(self.held - reach, full.low), np.minimum(self.held + reach, full.high))
 
-    def _search(self, metric: Array, radius: float, share: float) -> Search | None:
+    def _search(
+        self, ellipsoid: _Ellipsoid, form_of: Callable[[Neighbourhood], SmallGainForm]
+    ) -> Search | None:
+        share, scaling, radius = ellipsoid
         try:
-            form = local_form(self.model, self.state, self.held, metric, radius, self._interval(share))
+            near = Neighbourhood(
+                self.model, self.state, self.held, scaling.metric, radius, self._interval(share)
+            )
         except Rejected:
             return None
-        return Search.on(form, self.work) if form.matrix.magnitude.max() < 1e100 else None
+        form = form_of(near)
+        return Search.on(form, self.budget) if form.matrix.magnitude.max() < 1e100 else None
 
 
-def _size(evidence: LocalEvidence, scaling: Scaling) -> float:
-    return float(np.linalg.norm(evidence.proof.metric) / np.linalg.norm(scaling.metric))
+def _below_one(search: Search, guess: Scaling) -> Scaling | None:
+    """A scaling with a rate below 1, as near the guess as may be."""
+    if search.rate_floor() >= 1 or (start := search.resume(guess)) is None:
+        return None
+    found = search.fastest(start, good_enough=0.995 if start.rate >= 0.995 else 1.0)
+    return found if found.rate < 1 else None

@@ -13,7 +13,7 @@ from ..verification.small_gain import SmallGainEvidence
 from ..verification.stages import cascade
 from .norm_search import propose_norms
 from .results import Effort
-from .small_gain.search import WORK, Search
+from .small_gain.search import WORK, Budget, Search
 
 _LARGEST_JOINT_STATE = 96
 """A stack of up to this many states also gets one metric for all its layers, which gives better constants."""
@@ -111,10 +111,10 @@ class ProofSearch:
         form = self.checker.form(blocks)
         if not form.matrix.magnitude.max() < 1e100:
             return "the model's derivative has no useful bound on the state set"
-        search = Search.on(form, WORK * (10 if self.effort == "thorough" else 1) / len(self.groups))
+        search = Search.on(form, Budget(WORK * (10 if self.effort == "thorough" else 1) / len(self.groups)))
         if (floor := search.rate_floor()) >= 1:
             return f"the slopes that it must allow give a rate of {floor:.4g}, so no such certificate exists"
-        start = (warm_start and search.resume(warm_start)) or search.start()
+        start = search.resume(warm_start) if warm_start else search.start()
         if start is None:
             return "the weights are too large for its search"
         if warm_start is not None and start.rate < 1:

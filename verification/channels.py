@@ -37,23 +37,23 @@ class SmallGainForm(NamedTuple):
     channel_sizes: tuple[int, ...]
 
 
+def times(coefficient: Any, operand: Sum | Channel) -> Channel:
+    """A chain of diagonal factors is one unknown, which is tighter than one for each."""
+    if isinstance(operand, Channel):
+        return Channel(operand.size, coefficient * operand.coefficient, operand.source)
+    return Channel(operand.size, coefficient, operand)
+
+
 def differentials(model: Model, ranges: list[Any], arithmetic: Arithmetic) -> dict[Signal, Sum | Channel]:
     """The differential of each signal of the update, by the chain rule."""
     found: dict[Signal, Sum | Channel] = {0: Sum(model.input_size)}
     found.update({block.signal: Sum(len(block.initial)) for block in model.states})
 
-    def times(coefficient: Any, operand: Sum | Channel) -> Channel:
-        # A chain of diagonal factors is one unknown, which is tighter than one for each.
-        if isinstance(operand, Channel):
-            return Channel(operand.size, coefficient * operand.coefficient, operand.source)
-        return Channel(operand.size, coefficient, operand)
-
     for signal in model.update_signals:
         match node := model.nodes[signal]:
             case Affine():
-                found[signal] = Sum(
-                    node.size, tuple(zip(node.weights, map(found.get, node.sources), strict=True))
-                )  # type: ignore[arg-type]
+                terms = zip(node.weights, (found[source] for source in node.sources), strict=True)
+                found[signal] = Sum(node.size, tuple(terms))
             case Activation():
                 found[signal] = times(
                     arithmetic.slope(node.function, ranges[node.source]), found[node.source]
@@ -101,12 +101,13 @@ def small_gain_form(
 ) -> SmallGainForm:
     """The form that holds at every point of the boxes `states` and `inputs`."""
     ranges = signal_ranges(model, states, inputs, arithmetic, update_only=True)
-    return form_over(model, ranges, arithmetic)
+    return assemble_form(model, differentials(model, ranges, arithmetic), arithmetic)
 
 
-def form_over(model: Model, ranges: list[Any], arithmetic: Arithmetic = RIGOROUS) -> SmallGainForm:
-    """The form that holds wherever every signal lies in its range."""
-    found = differentials(model, ranges, arithmetic)
+def assemble_form(
+    model: Model, found: dict[Signal, Sum | Channel], arithmetic: Arithmetic = RIGOROUS
+) -> SmallGainForm:
+    """Solve the linear relations between the differentials for δx⁺ and v."""
     next_state = [found[block.next] for block in model.states]
     order = evaluation_order(next_state)
     sizes = tuple(item.size for item in order if isinstance(item, Channel))

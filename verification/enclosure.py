@@ -1,50 +1,44 @@
 """Enclosures of every signal of a model, and of its Jacobian, over boxes of states and inputs."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..models.graph import Activation, Affine, Blend, Model, Product, Signal
+from ..models.graph import Activation, Affine, Blend, Model, Node, Product, Signal
 from .arithmetic import RIGOROUS, Arithmetic
 from .elementary import enclose, enclose_slope
 from .interval import Interval
 
 
 def signal_ranges(
-    model: Model,
-    states: Any,
-    inputs: Any,
-    arithmetic: Arithmetic = RIGOROUS,
-    *,
-    update_only: bool = False,
-    known: Mapping[Signal, Any] | None = None,
+    model: Model, states: Any, inputs: Any, arithmetic: Arithmetic = RIGOROUS, *, update_only: bool = False
 ) -> list[Any]:
-    """An interval for each node, for `states` (..., n) and `inputs` (..., m). Skipped nodes get None.
-
-    `known` holds tighter ranges that the caller has shown for some affine nodes.
-    """
+    """An interval for each node, for `states` (..., n) and `inputs` (..., m). Skipped nodes get None."""
     ranges: list[Any] = [inputs] + [None] * (len(model.nodes) - 1)
     for block, place in zip(model.states, model.state_slices, strict=True):
         ranges[block.signal] = states[..., place]
     for signal in model.update_signals if update_only else range(len(model.nodes)):
-        match node := model.nodes[signal]:
-            case Affine() if known and signal in known:
-                ranges[signal] = known[signal]
-            case Affine():
-                total = arithmetic.interval(node.bias, node.bias)
-                for source, weight in zip(node.sources, node.weights, strict=True):
-                    total = total + ranges[source] @ weight.T
-                ranges[signal] = total
-            case Activation():
-                ranges[signal] = arithmetic.value(node.function, ranges[node.source])
-            case Product():
-                ranges[signal] = ranges[node.left] * ranges[node.right]
-            case Blend():
-                ranges[signal] = _blend_range(node, ranges, arithmetic)
-            case _:
-                pass
+        if ranges[signal] is None:
+            ranges[signal] = node_range(model.nodes[signal], ranges, arithmetic)
     return ranges
+
+
+def node_range(node: Node, ranges: list[Any], arithmetic: Arithmetic = RIGOROUS) -> Any:
+    """The range of one operation, from those of its operands."""
+    match node:
+        case Affine():
+            total = arithmetic.interval(node.bias, node.bias)
+            for source, weight in zip(node.sources, node.weights, strict=True):
+                total = total + ranges[source] @ weight.T
+            return total
+        case Activation():
+            return arithmetic.value(node.function, ranges[node.source])
+        case Product():
+            return ranges[node.left] * ranges[node.right]
+        case Blend():
+            return _blend_range(node, ranges, arithmetic)
+        case _:
+            raise TypeError("A state or the input has no operands.")
 
 
 def _blend_range(node: Blend, ranges: list[Any], arithmetic: Arithmetic) -> Any:

@@ -24,17 +24,27 @@ _LARGEST_CONDITION = 1e7
 
 
 @dataclass(eq=False)
+class Budget:
+    """The work that is left, which several searches may share."""
+
+    work: float = WORK
+
+    @property
+    def spent(self) -> bool:
+        return self.work < WORK / 100
+
+
+@dataclass(frozen=True, eq=False)
 class Search:
-    """Searches on one form, which share a budget of evaluations."""
+    """Searches on one form."""
 
     matrix: Array
     channel_sizes: tuple[int, ...]
-    evaluations: int
+    budget: Budget
 
     @staticmethod
-    def on(form: SmallGainForm, work: float = WORK) -> "Search":
-        matrix = form.matrix.centre_and_radius()[0]
-        return Search(matrix, form.channel_sizes, int(work / max(len(matrix), 100) ** 3))
+    def on(form: SmallGainForm, budget: Budget | None = None) -> "Search":
+        return Search(form.matrix.centre_and_radius()[0], form.channel_sizes, budget or Budget())
 
     @property
     def states(self) -> int:
@@ -42,6 +52,8 @@ class Search:
 
     def rate_floor(self) -> float:
         """A spectral radius that some choice of δ = ±1 attains. No small-gain certificate beats it."""
+        if not np.abs(self.matrix).max() < 1e100:
+            return np.inf
         n, rows = self.states, len(self.matrix)
         a, b, c, e = (
             self.matrix[:n, :n],
@@ -149,14 +161,15 @@ class Search:
             return slope.value, np.concatenate(parts)
 
         # Half of what is left, so that later rounds are never starved.
-        if (allowed := min(evaluations, self.evaluations // 2)) < 2:
+        cost = max(len(self.matrix), 100) ** 3
+        if (allowed := min(evaluations, int(self.budget.work / cost / 2))) < 2:
             return origin
         origin_inverse = np.linalg.inv(origin.metric)
         with np.errstate(all="ignore"):
             point, used = minimise(
                 objective, np.zeros(n * n + len(origin.multipliers) + 1), allowed, tolerance
             )
-        self.evaluations -= used
+        self.budget.work -= used * cost
         return moved(point)[0]
 
     def evidence(self, scaling: Scaling, at_least: float = 0.0) -> SmallGainEvidence | None:
@@ -178,13 +191,12 @@ class Search:
             metric=scaling.metric.tolist(), multipliers=scaling.multipliers.tolist(), rate=rate, gain=gain
         )
 
-    def resume(self, evidence: SmallGainEvidence) -> Scaling | None:
-        """A starting point from evidence for a similar model, as far as it fits."""
-        metric, multipliers = np.array(evidence.metric), np.array(evidence.multipliers)
+    def resume(self, guess: Scaling | SmallGainEvidence) -> Scaling | None:
+        """A starting point from the scaling of a similar form, as far as it fits."""
+        metric, multipliers = np.array(guess.metric), np.array(guess.multipliers)
         if metric.shape != (self.states, self.states) or np.linalg.matrix_rank(metric) < self.states:
-            return None
-        if len(multipliers) == sum(self.channel_sizes) and (multipliers > 0).all():
-            scaling = Scaling(metric, multipliers)
-            if (rate := least_rate(self.matrix, scaling)) < np.inf:
-                return replace(scaling, rate=rate)
+            return self.start()
+        fits = len(multipliers) == sum(self.channel_sizes) and (multipliers > 0).all()
+        if fits and (rate := least_rate(self.matrix, Scaling(metric, multipliers))) < np.inf:
+            return Scaling(metric, multipliers, rate)
         return self.start(metric)
