@@ -7,7 +7,7 @@ from ..models.graph import Model
 from ..models.inspection import Inspection, inspect
 from ..models.options import ReadOptions
 from .options import JsonFile, ModelArgument, reads_model
-from .output import show, write_json
+from .output import require_separate, show, write_json
 
 
 @reads_model
@@ -16,6 +16,7 @@ def command(model: ModelArgument, json: JsonFile = None, *, options: ReadOptions
 
     Exits 0 if the model, or a part of it, can be read.
     """
+    require_separate([json], [model])
     result = inspect(model, options)
     write_json(json, result.document())
     show("\n".join(_lines(result)))

@@ -5,12 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..models.errors import InputError
 from ..models.options import ReadOptions
 from ..models.response import simulate
 from ..models.state_files import write_state
 from .options import ModelArgument, reads_model
-from .output import complain, show
+from .output import complain, require_separate, show
 
 
 @reads_model
@@ -34,9 +33,7 @@ def command(
     options: ReadOptions,
 ) -> None:
     """Run a model on the inputs in a data file, and write a CSV with one column for each output."""
-    for target in filter(None, (output, final_state)):
-        if target.is_file() and any(source.exists() and target.samefile(source) for source in (model, data)):
-            raise InputError(f"Writing {target} would replace a file being read. Choose another path.")
+    require_separate([output, final_state], [model, data])
     result = simulate(model, data, inputs, initial_state=initial_state, options=options)
     if output is None:
         show(result.csv().removesuffix("\n"))

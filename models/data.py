@@ -71,7 +71,8 @@ def read_signals(
                     _require_same_widths(layouts[0], layouts[-1])
                     label = ", ".join(filter(None, [place, table.label, split]))
                     experiments += experiments_in(table, _joined(columns), len(layouts[0][0]), label, split)
-    dataset = Dataset(tuple(experiments), *layouts[0], _common_sample_time(experiments))
+    input_names, output_names = layouts[0]
+    dataset = Dataset(tuple(experiments), input_names, output_names, _common_sample_time(experiments))
     if not allow_constant:
         with located(", ".join(os.fspath(s) for s in sources if isinstance(s, str | os.PathLike))):
             _require_variation(dataset)

@@ -14,7 +14,7 @@ from ..errors import InputError
 from .network import Network
 from .operations import Operation, Reference
 
-_BATCH, _STEPS = 4, 3  # Few steps, since an unstable layer magnifies rounding.
+_BATCH, _STEPS = 16, 1  # One step, since over more an unstable layer would magnify rounding.
 
 
 def replay(network: Network, *, import_runtime: bool) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -141,7 +141,7 @@ def _operation(name: str, origin: str, settings: Mapping[str, Any], tensors: Map
     return stock_operation(name, Module(kind, True, {**settings, **numbers}, arrays, {}))
 
 
-def _network(layers: list[tuple[str, Mapping, Mapping]], scalers: Mapping[str, Any], key: str) -> Network:
+def _network(layers: Sequence[tuple[str, Mapping, Mapping]], scalers: Mapping[str, Any], key: str) -> Network:
     steps = [(f"layers.{i}", _operation(f"layers.{i}", *layer)) for i, layer in enumerate(layers)]
     before, after = (scalers.get(key.format(side)) for side in ("input", "output"))
     if before is not None:

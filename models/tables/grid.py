@@ -83,12 +83,13 @@ def _no_header(rows: Sequence[Sequence[object]]) -> Header:
 def grid_table(body: pd.DataFrame, header: Header, label: str = "", decimal: str = ".") -> Table:
     """The table of the rows below the header. Rows without any cell are dropped."""
     width, rows = len(header.names), np.arange(len(body)) + header.data_start + 1
-    filled = body.notna().to_numpy()
-    kept = filled.any(axis=1)
+    kept = np.array(body.notna().any(axis=1))
     if width == 1 and kept.any():  # Here an empty row cannot be told from a missing value.
         kept[kept.argmax() : len(kept) - kept[::-1].argmax()] = True
+    if not kept.all():
+        body, rows = body.iloc[np.flatnonzero(kept)], rows[kept]
     columns = [
-        Column(name, body.iloc[:, index].to_numpy()[kept], rows[kept], decimal=decimal)
+        Column(name, body.iloc[:, index].to_numpy(), rows, decimal=decimal)
         for index, name in enumerate(header.names[: body.shape[1]])
     ]
     return Table(columns, label, is_grid=True)

@@ -27,13 +27,13 @@ def read_text(path: Path, wanted: Sequence[str], *, numbered_header: bool = True
     """`numbered_header` says that a first row 0, 1, 2, ... might be a header, and so is refused."""
     import pandas as pd
 
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
+    contents = path.read_bytes()
+    if b"\0" in contents:
         raise InputError(
             "It is not UTF-8 text, an .xlsx workbook, a .mat file or an .npz file. "
             'Save it as one of these, such as "CSV UTF-8".'
         )
-    stream = io.StringIO(text)
+    stream = io.TextIOWrapper(io.BytesIO(contents), encoding="utf-8-sig", errors="replace")
     lines = list(islice(stream, HEADER_SEARCH_ROWS))
     if max(map(len, lines), default=0) > _LONGEST_LINE:
         raise InputError(
@@ -52,7 +52,9 @@ def read_text(path: Path, wanted: Sequence[str], *, numbered_header: bool = True
         decimal = "." if separator == "," else decimal_mark(cells, "," if commas else ".")
         # pandas takes cells beyond `names` in the first row for an index.
         width = max([len(header.names), *map(len, sample)]) + _SPARE_COLUMNS
-        stream.seek(sum(map(len, lines[: header.data_start])))
+        stream.seek(0)
+        for _ in range(header.data_start):
+            stream.readline()
         try:
             body = pd.read_csv(
                 stream,

@@ -83,7 +83,7 @@ class _Wiring:
     ) -> list[_Tensor]:
         """Add a model's layers. `given` are the operands of a nested model."""
         config = model["config"]
-        layers = config if isinstance(config, list) else config["layers"]
+        layers = config["layers"] if "layers" in config else config  # A bare list before Keras 2.2.3.
         shares = store.children(layers, "layers")
         if model["class_name"] == "Sequential":
             tensors = list(given or [self._input(layers[0]["config"])])

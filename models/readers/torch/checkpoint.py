@@ -15,11 +15,13 @@ from ..assembly import unwrapped
 from .pickles import Record
 from .stock import Module, joined, nonlinearity_of, pickled_module
 
+# Lightning keeps copies of modules here.
+_BOOKKEEPING = ("callbacks", "hyper_parameters", "hparams")
 _TRAINING_STATE = re.compile(
-    r"(.*_)?(optim(i[sz]ers?)?|opt|(lr_?)?sched(ulers?)?|callbacks|loops|rng|hyper_parameters|hparams"
-    r"|loss(es)?|history|metrics)(_.*)?",
+    r"(^|[._])(optim(i[sz]ers?)?|opt|sched(ulers?)?|loops|rng|loss(es)?|history|metrics)($|[._])",
     re.IGNORECASE,
 )
+_NUMBERS = re.compile(r"numpy.*_reconstruct|Scaler$")
 _WEIGHT = re.compile(r"(.*\.)?(weight|bias|kernel)[^.]*")
 _STOCK_TENSOR = re.compile(r"(.*\.)?(weight|bias)(_(ih|hh|hr).*)?")
 _MOST_ENTRIES = 1_000_000
@@ -66,7 +68,7 @@ def as_array(value: Any) -> Any:
     return value
 
 
-def entries(tree: Any, skip_training: bool = False) -> Iterator[tuple[str, str, Any]]:
+def entries(tree: Any) -> Iterator[tuple[str, str, Any]]:
     """(the place of its dict, its key, the value) for every leaf of nested dicts and lists."""
     pending, visited = [("", "", tree, 0)], 0
     while pending:
@@ -85,9 +87,8 @@ def entries(tree: Any, skip_training: bool = False) -> Iterator[tuple[str, str, 
         visited += len(value)
         if depth > 50 or visited > _MOST_ENTRIES:
             raise InputError("It is too large or too deeply nested. Save the model's state_dict() alone.")
-        if not (skip_training and _TRAINING_STATE.fullmatch(key) and not _holds_weights(value)):
-            names = [(k if isinstance(k, str | int) else "?", item) for k, item in children]
-            pending += [(joined(place, key), str(k), item, depth + 1) for k, item in reversed(names)]
+        names = [(k if isinstance(k, str | int) else "?", item) for k, item in children]
+        pending += [(joined(place, key), str(k), item, depth + 1) for k, item in reversed(names)]
 
 
 def _numeric(value: Any) -> np.ndarray | Record:
@@ -97,20 +98,17 @@ def _numeric(value: Any) -> np.ndarray | Record:
         return Record()
 
 
-def _holds_weights(value: Any) -> bool:
-    return isinstance(value, Mapping) and any(
-        isinstance(key, str) and _WEIGHT.fullmatch(key) and getattr(item, "ndim", 0) == 2
-        for key, item in value.items()
-    )
-
-
 def read_checkpoint(tree: Any) -> Checkpoint:
     """A state dict is a dict that holds a weight. If there is only one, its place is left out of names."""
-    leaves = [leaf for leaf in entries(tree, skip_training=True) if isinstance(leaf[2], np.ndarray | Record)]
+    leaves = [
+        (place, key, value)
+        for place, key, value in entries(tree)
+        if isinstance(value, np.ndarray | Record) and place.partition(".")[0] not in _BOOKKEEPING
+    ]
     modules = {
         joined(place, key): module for place, key, value in leaves if (module := pickled_module(value))
     }
-    holders = {p for p, key, value in leaves if np.ndim(value) and _WEIGHT.fullmatch(key)}
+    holders = {p for p, key, value in leaves if getattr(value, "ndim", 0) and _WEIGHT.fullmatch(key)}
     places = holders | set(modules)
     only = next(iter(places)) if len(places) == 1 else ""
     checkpoint = Checkpoint(prefix=only + "." if only else "")
@@ -118,8 +116,10 @@ def read_checkpoint(tree: Any) -> Checkpoint:
         path = joined(place, key)
         if path in modules:
             checkpoint.add_module("" if path == only else path, modules[path])
-        elif place in holders or np.squeeze(value).ndim > 1:
+        elif place not in holders and _TRAINING_STATE.search(path):
+            continue
+        elif place in holders or (isinstance(value, np.ndarray) and value.squeeze().ndim > 1):
             checkpoint.add(path.removeprefix(checkpoint.prefix), value)
-        elif isinstance(value, np.ndarray) and value.ndim and not _TRAINING_STATE.fullmatch(key):
+        elif _NUMBERS.search(value.origin) if isinstance(value, Record) else value.ndim:
             checkpoint.extras.append(path)
     return checkpoint

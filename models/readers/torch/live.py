@@ -83,6 +83,8 @@ def live_network(module: Any, options: ReadOptions) -> Network | None:
         return None
     # A ModuleDict or the like only holds layers, as a state dict does.
     if not all(child.all_stock for child in description.children.values()):
+        if options.layer:
+            return None
         raise InputError(
             "The module has no forward, and its parts have their own. Pass one part, or --layer NAME."
         )

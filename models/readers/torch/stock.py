@@ -101,8 +101,16 @@ def pickled_module(record: object) -> Module | None:
 
 def stock_network(module: Module) -> Network:
     """A stock layer, or a Sequential of them. A recurrent layer passes on its output and keeps its state."""
-    leaves = [(name or m.kind.lower(), m) for name, m in module.walk() if m.kind != "Sequential"]
-    return chain(*((name, stock_operation(name, leaf)) for name, leaf in leaves))
+    return chain(*_steps("", module))
+
+
+def _steps(name: str, module: Module) -> Iterator[tuple[str, Operation]]:
+    if module.kind == "Sequential":
+        for key, child in module.children.items():
+            yield from _steps(joined(name, key), child)
+    else:
+        name = name or module.kind.lower()
+        yield name, stock_operation(name, module)
 
 
 def stock_operation(name: str, module: Module) -> Operation:

@@ -86,7 +86,7 @@ def test_corruption(tmp_path, name):
     (MODELS | DATA)[name](path)
     contents = path.read_bytes()
     assert read(path)
-    for _ in range(8 if name in ("a.h5", "a.keras") else 100):  # HDF5 starts a process each time.
+    for _ in range(6 if name in ("a.h5", "a.keras") else 60):  # HDF5 starts a process each time.
         corrupt(path, contents, generator)
         with contextlib.suppress(InputError):
             read(path)

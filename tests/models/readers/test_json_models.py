@@ -43,7 +43,7 @@ def test_a_plain_state_dict(read):
 
 def test_a_ragged_tensor_is_not_taken_for_a_missing_one(read):
     weights = nn.GRU(2, 1).state_dict() | {"fc.weight": [[1.0]], "fc.bias": [[1.0], 2.0]}
-    with pytest.raises(InputError, match='"fc.bias"'):
+    with pytest.raises(InputError, match=r'"fc.bias"'):
         read(weights)
 
 

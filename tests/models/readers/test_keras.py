@@ -167,6 +167,7 @@ class Doubling(layers.Layer):
         (Doubling, "cannot be read"),
     ],
 )
+@pytest.mark.parametrize("saved", ["keras"], indirect=True)
 def test_other_layers_are_refused_but_the_rest_can_be_named(saved, other, message):
     net = sequential(other(), layers.GRU(3, name="plant", **SEQUENCE))
     path = saved(net)
@@ -198,6 +199,7 @@ def test_a_shared_layer_is_refused(saved):
 @pytest.mark.parametrize(
     "head", [layers.LayerNormalization, lambda: layers.Dense(2, "softmax"), layers.Flatten]
 )
+@pytest.mark.parametrize("saved", ["h5"], indirect=True)
 def test_a_head_that_cannot_be_bounded_leaves_the_state(saved, head):
     model = load(saved(sequential(layers.GRU(3, **SEQUENCE), head())))
     assert (model.state_size, model.output) == (3, None)

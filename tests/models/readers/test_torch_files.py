@@ -110,12 +110,13 @@ def test_a_training_checkpoint_is_searched_for_its_model(path):
         "hyper_parameters": argparse.Namespace(folder=path, scale=np.ones(2)),
         "callbacks": collections.defaultdict(list, best=torch.tensor(0.1)),
         "input_mean": torch.zeros(2),
+        "input_scale": np.ones(2),
     }
     torch.save(checkpoint, path)
     for source in (path, checkpoint):
         model = load(source)
         assert_same(model, net.double())
-        assert any('"input_mean"' in sentence for sentence in model.info.assumptions)
+        assert any('"input_mean", "input_scale"' in sentence for sentence in model.info.assumptions)
     for name in ("model.rnn", "state_dict.model.rnn"):
         assert load(path, ReadOptions(layer=name)).output_size == 3
 
@@ -123,11 +124,17 @@ def test_a_training_checkpoint_is_searched_for_its_model(path):
 def test_two_models_in_one_file_need_a_choice():
     first, second = Net(), Net()
     checkpoint = {"model": first.state_dict(), "ema": second.state_dict()}
-    with pytest.raises(InputError, match='--layer with one of .*"ema"'):
+    with pytest.raises(InputError, match=r'--layer with one of .*"ema"'):
         load(checkpoint)
     model = load(checkpoint, ReadOptions(layer="ema"))
     assert model.info.part == "ema"
     assert_same(model, second.double())
+
+
+def test_a_part_named_like_a_log_is_not_passed_over():
+    checkpoint = {"plant": Net().state_dict(), "history_encoder": {"inner": Net().state_dict()}}
+    with pytest.raises(InputError, match="history_encoder"):
+        load(checkpoint)
 
 
 def test_one_layer_of_a_stack():
@@ -188,7 +195,7 @@ def test_a_named_layer_is_read_whatever_stands_beside_it():
     with pytest.raises(InputError, match='"scale"'):
         load(weights)
     assert load(weights, ReadOptions(layer="rnn")).state_size == 3
-    with pytest.raises(InputError, match='no recurrent layer "gru". Choose among "rnn"'):
+    with pytest.raises(InputError, match=r'no recurrent layer "gru". Choose among "rnn"'):
         load(weights, ReadOptions(layer="gru"))
     with pytest.raises(InputError, match='"peephole"'):
         load(weights | {"rnn.peephole": torch.ones(3)}, ReadOptions(layer="rnn"))

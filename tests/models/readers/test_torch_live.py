@@ -77,6 +77,12 @@ def test_wrappers_and_containers():
     assert_gives(load(layers), layers["head"](hidden))
 
 
+def test_a_child_that_the_stock_forward_never_calls_is_left_out():
+    layer = nn.GRU(2, 3).double()
+    layer.unused = nn.Tanh()
+    assert_gives(load(layer), layer(INPUTS)[0])
+
+
 def test_a_head_that_cannot_be_bounded_leaves_the_state():
     model = load(nn.Sequential(nn.GRU(2, 3), nn.LayerNorm(3)))
     assert (model.state_size, model.output) == (3, None)

@@ -164,7 +164,7 @@ class Preset(Base):
 def test_other_code_is_refused_but_the_layer_can_be_named(saved, kind):
     net = kind()
     path = saved(net)
-    with pytest.raises(InputError, match='Its forward .* --layer with one of "rnn"'):
+    with pytest.raises(InputError, match=r'Its forward .* --layer with one of "rnn"'):
         load(path)
     assert_gives(load(path, ReadOptions(layer="rnn")), net.rnn(INPUTS)[0][0])
 
