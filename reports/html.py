@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections import Counter
 from datetime import UTC, datetime
@@ -15,7 +16,7 @@ from .documents import versions
 from .escaping import printable
 
 _TOPICS: dict[FindingId, str] = {
-    "read": "The model can be checked",
+    "read": "Reading the model",
     "stability": "Stability",
     "max-lambda": "Speed of forgetting",
     "max-gain": "Sensitivity to inputs",
@@ -28,10 +29,16 @@ _TOPICS: dict[FindingId, str] = {
     "cross-check": "Second solver",
     "certificate": "Stored evidence",
 }
+_TYPESETTING = {
+    r"(Δx|σ|φ|(?<=[‖\[])U| b(?=_h\]))_([a-z0]+)": r"\1<sub>\2</sub>",
+    r"λ\^\(?(k|2M\+2)\)?": r"λ<sup>\1</sup>",
+    r"`(rnncert [a-z]+)`": r"<code>\1</code>",
+}
 _WORST_FIRST = ("error", "failed", "warning", "passed", "reported")
 
 
 class _Topic(NamedTuple):
+    id: FindingId
     title: str
     counts: list[tuple[str, int]]
 
@@ -49,13 +56,14 @@ def to_html(result: CheckResult) -> str:
         lstrip_blocks=True,
         finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
     )
+    environment.filters["typeset"] = _typeset
     return environment.get_template("report.html").render(
         result=result,
         status=("passed", "failed", "error")[result.exit_code],
         models=sorted(result.models, key=lambda model: _WORST_FIRST.index(model.status)),
         checked=_checked(result),
         gaps=_gaps(result),
-        command=result.command and shlex.join(result.command),
+        command=[shlex.quote(word) for word in result.command or ()],
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         versions=versions(),
         topics=_TOPICS,
@@ -65,11 +73,23 @@ def to_html(result: CheckResult) -> str:
     )
 
 
+def _typeset(text: str) -> str:
+    """Escape a sentence, and then set the subscripts, powers and commands that our own wording holds."""
+    from markupsafe import Markup, escape
+
+    markup = str(escape(printable(text)))
+    for pattern, replacement in _TYPESETTING.items():
+        markup = re.sub(pattern, replacement, markup)
+    return Markup(markup)
+
+
 def _checked(result: CheckResult) -> list[_Topic]:
     """Each kind of check, with how many models it ended in each way for."""
     counts = Counter((finding.id, finding.status) for model in result.models for finding in model.findings)
     topics = [
-        _Topic(title, [(status, counts[name, status]) for status in _WORST_FIRST if counts[name, status]])
+        _Topic(
+            name, title, [(status, counts[name, status]) for status in _WORST_FIRST if counts[name, status]]
+        )
         for name, title in _TOPICS.items()
     ]
     return [topic for topic in topics if topic.counts]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ..certify.gate.figures import range_text
 from ..certify.gate.results import CheckResult, ModelCheck
 from . import wording
 from .escaping import markdown_text
@@ -24,7 +25,7 @@ def to_markdown(result: CheckResult) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-_SOME_UNMEASURED = "Where accuracy was not checked, note that a model that predicts nothing is stable too."
+_SOME_UNMEASURED = "Where accuracy was not checked, a model may be stable and still predict nothing."
 
 
 def _summary(model: ModelCheck) -> list[str]:
@@ -33,7 +34,7 @@ def _summary(model: ModelCheck) -> list[str]:
         wording.subject(model.name, result),
         f"{_MARKS[model.status]} {model.status}",
         model.verdict or "",
-        str(result.input_range) if result else "",
+        range_text(result.input_range) if result else "",
         wording.constants_text(result.constants) if result and result.constants else "",
         wording.accuracy_text(model),
     ]

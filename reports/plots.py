@@ -45,6 +45,12 @@ def _drawable(values: Array) -> Array:
     return np.where(np.abs(values) < _FAR, values, np.nan)
 
 
+def _starts(result: ModelResult, generator: np.random.Generator, *shape: int) -> Array:
+    """Random states of the state box, which may be unbounded."""
+    start, box = result.model.initial_state, result.state_box
+    return Box(np.maximum(box.low, start - 10), np.minimum(box.high, start + 10)).sample(generator, *shape)
+
+
 def _first_of(count: int, noun: str) -> str:
     return f" The first {MOST_PANELS} of {count} {noun} are shown." if count > MOST_PANELS else ""
 
@@ -54,10 +60,8 @@ def decay(result: ModelResult) -> tuple[Figure, str]:
     model, constants, generator = result.model, result.constants, np.random.default_rng(result.seed)
     wanted = 500 if constants is None else 1.2 * constants.settling_steps
     steps = int(np.clip(wanted, 10, max(10, min(3000, 200_000 // model.state_size))))
-    start, box = model.initial_state, result.state_box
-    near = Box(np.maximum(box.low, start - 10), np.minimum(box.high, start + 10))
     inputs = Steps().draw(generator, _PAIRS, steps, result.input_range)
-    states = rollout(model, inputs, near.sample(generator, 2, _PAIRS)).states
+    states = rollout(model, inputs, _starts(result, generator, 2, _PAIRS)).states
     with np.errstate(all="ignore"):
         distances = np.linalg.norm(states[0] - states[1], axis=-1)
         ratios = _drawable(distances / distances[:, :1])
@@ -78,12 +82,12 @@ def decay(result: ModelResult) -> tuple[Figure, str]:
             color=ORANGE,
             linewidth=2,
             linestyle="-" if proved else "--",
-            label=f"{result.verdict} bound μ λ^k",
+            label=f"{result.verdict} bound μλᵏ",
         )
         caption += " No pair can cross the bound." if proved else " A rare pair may cross the bound."
     axes.axhline(0.01, color=GREY, linestyle=":", label="99% forgotten")
     logarithmic(axes, "y")
-    axes.set(xlabel="step k", ylabel="‖Δx_k‖ / ‖Δx_0‖", xlim=(0, steps))
+    axes.set(xlabel="step k", ylabel="distance ‖Δx‖, relative to step 0", xlim=(0, steps))
     axes.set_ylim(bottom=1e-4)
     legend(figure, axes)
     return figure, caption
@@ -93,8 +97,12 @@ def decay(result: ModelResult) -> tuple[Figure, str]:
 def counterexample(result: ModelResult) -> tuple[Figure, str]:
     model, certificate = result.model, result.certificate
     assert isinstance(certificate, RefutationCertificate)
-    inputs, states, outputs = replay(model, certificate.counterexample, result.state_box)
-    states, outputs = _drawable(states), _drawable(outputs)
+    inputs, states, outputs = replay(model, certificate.counterexample, result.state_box, 120)
+    # Orbits alone may be two flat lines. Runs from other states show what they attract.
+    others = rollout(model, inputs, _starts(result, np.random.default_rng(result.seed), 10))
+    states, outputs = (
+        _drawable(np.concatenate(runs)) for runs in zip((states, outputs), others, strict=True)
+    )
     signals = []
     for values, names in ((states[:, :-1], model.state_names), (outputs, model.output_names)):
         if names:
@@ -102,10 +110,13 @@ def counterexample(result: ModelResult) -> tuple[Figure, str]:
             signals.append((values[..., widest], names[widest]))
     figure, axes = panels([0.6] + [1.2] * len(signals))
     axes[0].plot(inputs[:, :MOST_PANELS], color=GREY, drawstyle="steps-post")
+    axes[0].update_datalim([(0, result.input_range.low.min()), (0, result.input_range.high.max())])
     axes[0].set_ylabel("input")
     for panel, (runs, name) in zip(axes[1:], signals, strict=True):
-        panel.plot(runs[0], color=BLUE, label="one initial state")
-        panel.plot(runs[1], color=RED, label="another initial state")
+        panel.plot(runs[0], color=BLUE, linewidth=1.6, label="one run of the counterexample")
+        panel.plot(runs[1], color=RED, linewidth=1.6, label="the other")
+        faint = panel.plot(runs[2:].T, color=GREY, alpha=0.4, linewidth=0.7, zorder=1)
+        faint[0].set_label("from random initial states")
         panel.set_ylabel(label(name))
     axes[-1].set(xlabel="step k", xlim=(0, len(inputs) - 1))
     legend(figure, axes[1])
@@ -128,7 +139,14 @@ def prediction(accuracy: Accuracy) -> tuple[Figure, str]:
     outputs = accuracy.outputs[:MOST_PANELS]
     figure, axes = panels([2.0 if len(outputs) == 1 else 1.3] * len(outputs))
     for index, (panel, output) in enumerate(zip(axes, outputs, strict=True)):
-        panel.plot(shown, _drawable(experiment.outputs[shown, index]), color=GREY, label="measured")
+        panel.plot(
+            shown,
+            _drawable(experiment.outputs[shown, index]),
+            color=ORANGE,
+            linewidth=1.8,
+            alpha=0.7,
+            label="measured",
+        )
         panel.plot(shown, _drawable(predicted[shown, index]), color=BLUE, label="predicted, in free run")
         if accuracy.washout:
             panel.axvspan(first, accuracy.washout, color=GREY, alpha=0.15, linewidth=0, label="washout")
@@ -190,7 +208,7 @@ def residual_terms(result: ModelResult) -> tuple[Figure, str]:
         panel.bar_label(bars, [f"{term.value:.3g}" for term in terms], padding=3)
         panel.axvline(1, color=GREY, linestyle=":")
         logarithmic(panel, "x")
-        panel.set_xlim(span)
+        panel.set(xlim=span, ylim=(-0.7, len(terms) - 0.3))
         panel.set_title(f"{label(layer.layer)}: ν = {layer.nu:.4g}", loc="left", fontsize=9)
         panel.grid(False, axis="y")
     caption = (
@@ -215,7 +233,15 @@ def horizon(result: ModelResult, design: Design | None) -> tuple[Figure, str]:
     lengths = np.maximum(np.array(lengths, float), 0.5)
     figure, (axes,) = panels([1.9])
     axes.plot(gaps, lengths[:-1], color=BLUE, label="published least M")
-    axes.plot(gap, lengths[-1], "o", color=BLUE, label=f"this model, λ = {rate_text(constants.rate)}")
+    axes.plot(
+        gap,
+        lengths[-1],
+        "o",
+        color=BLUE,
+        markersize=10,
+        fillstyle="none",
+        label=f"this model, λ = {rate_text(constants.rate)}",
+    )
     if design is not None and design.m_min is not None:
         axes.plot(gap, max(design.m_min, 0.5), "D", color=GREEN, label=f"least M shown, {design.m_min:,}")
     if design is not None and design.m is not None and design.m != design.m_min:

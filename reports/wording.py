@@ -6,13 +6,15 @@ import shlex
 from collections import Counter
 from dataclasses import asdict
 
-from ..certify.gate.figures import at_least, at_most, box_text, percent, rate_text
+import numpy as np
+
+from ..certify.gate.figures import at_least, at_most, box_text, percent, range_text, rate_text
 from ..certify.gate.results import CheckResult, Finding, ModelCheck
 from ..certify.results import ModelResult, NarrowClaim
 from ..models.box import Box
 from ..verification.constants import Constants
 
-ACCURACY_NOT_CHECKED = "Accuracy was not checked. A model that predicts nothing is stable too."
+ACCURACY_NOT_CHECKED = "Accuracy was not checked: a model can be stable and still predict nothing."
 RANGE_SOURCES = {
     "argument": "as given",
     "policy": "from the policy",
@@ -63,10 +65,11 @@ def claim(name: str, result: ModelResult) -> str:
     predicate = {
         "proved": "is δISS",
         "refuted": "is not δISS",
-        "statistical": "behaves as δISS in random tests, without a proof,",
-        "unknown": "could not be shown to be δISS, or not to be,",
+        "statistical": "looks δISS in random tests, without a proof,",
+        "unknown": "is neither proved nor refuted to be δISS",
     }[result.verdict]
-    return f"{subject(name, result)} {predicate} for inputs in {result.input_range}."
+    inputs = text if len(text := range_text(result.input_range)) < 80 else "the stated range"
+    return f"{subject(name, result)} {predicate} for inputs in {inputs}."
 
 
 def meaning(result: ModelResult) -> str:
@@ -97,7 +100,7 @@ def constants_text(constants: Constants) -> str:
 
 
 def narrow_claim(narrow: NarrowClaim) -> str:
-    ends = ",".join(f"{at_most(low, 6)}:{at_least(high, 6)}" for low, high in narrow.input_range.pairs())
+    ends = " × ".join(f"[{at_most(low, 6)}, {at_least(high, 6)}]" for low, high in narrow.input_range.pairs())
     share = "" if narrow.share is None else f" ({percent(100 * narrow.share)} of the range)"
     return (
         f"Proved only for inputs in {ends}{share} and states near their "
@@ -113,15 +116,16 @@ def evidence(result: ModelResult) -> list[tuple[str, str]]:
         rows.append(("Bound", f"{constants_text(result.constants)} in {bound}"))
     rates = []
     if result.lambda_min is not None and result.verdict == "proved":
-        rates.append(f"λ = {rate_text(result.lambda_min)} holds with some μ")
-    if result.lambda_lower is not None:
+        rates.append(f"the smallest proved λ, with any μ, is {rate_text(result.lambda_min)}")
+    if result.lambda_lower is not None and result.lambda_lower > 0:
         rates.append(f"no λ below {rate_text(result.lambda_lower, at_least)} can hold")
     if rates:
         rows.append(("Rate", "; ".join(rates)))
     if result.accepted is not None:
         rows.append(("Method", f"{result.method}, accepted by the checker with rounding accounted for"))
     elif (sample := result.statistics) is not None:
-        level = f"with confidence 1 − {sample.beta:g}, the bound fails on at most {100 * sample.epsilon:g}%"
+        level = f"with confidence 1 − {sample.beta:g}, "
+        level += f"at most {100 * sample.epsilon:g}% of samples break the bound"
         drawn = f"{sample.samples:,} samples of {sample.horizon:,} steps (seed {sample.seed})"
         rows += [("Method", f"{drawn}; {level}"), ("Samples", sample.distribution)]
     if result.accepted is None:
@@ -153,7 +157,7 @@ def scope(result: ModelResult, range_source: str | None = None) -> list[tuple[st
     names = ", ".join(model.input_names[:8]) + ", …" * (model.input_size > 8)
     whole = f"only the part {info.part} of the file" if info.part else "the whole model"
     rows = [
-        ("Inputs", f"{names} in {result.input_range}{source}"),
+        ("Inputs", f"{names} in {range_text(result.input_range)}{source}"),
         ("States", _state_set(result)),
         ("Layers", f"{', '.join(model.layers)} ({whole})"),
         ("File", f"SHA-256 {info.file_sha256}")
@@ -190,9 +194,13 @@ def not_covered(model: ModelCheck) -> list[str]:
         gaps.append("Inputs unlike the random ones: a statistical verdict is not a proof.")
     if model.reach is None:
         gaps.append("Limits on the outputs.")
+    elif model.reach.safety == "statistical":
+        gaps.append("A proof that the outputs stay safe: they were only sampled and optimised.")
     if model.design is None:
         gaps.append("Stability of a control loop around the model.")
-    return [*gaps, "Inputs outside the stated range, the real plant, and rounding in the deployed code."]
+    if result.model.info.assumptions:
+        gaps.append("Whether the assumptions listed below are true.")
+    return [*gaps, "Inputs outside the stated range.", "The real plant, and rounding in the deployed code."]
 
 
 def next_steps(model: ModelCheck) -> list[str]:
@@ -262,13 +270,17 @@ def provenance(model: ModelCheck) -> list[tuple[str, str]]:
             ("Certificate", shlex.join(["rnncert", "verify", str(file.path), graph.info.path or "MODEL"]))
         )
     if graph.output is not None:
-        timing = (
-            "the input u_k acts on the output y_k" if graph.feedthrough else "y_k is read before u_k acts"
-        )
+        timing = f"an input acts on the output of the {'same' if graph.feedthrough else 'next'} sample"
         sample_time = f"; the sample time is {graph.info.sample_time:.6g}" if graph.info.sample_time else ""
         rows.append(("Timing", timing + sample_time))
     if model.reach is not None:
         rows.append(("Output runs", f"from the model's own initial state, with {model.reach.distribution}"))
+    if model.design is not None:
+        ends = (
+            np.linalg.eigvalsh(weight)[[0, -1]] for weight in (model.design.q, model.design.r, model.design.s)
+        )
+        spans = (f"{name} in [{low:.4g}, {high:.4g}]" for name, (low, high) in zip("QRS", ends, strict=True))
+        rows.append(("NMPC", f"the eigenvalues of the weights: {', '.join(spans)}"))
     stated = [f"{name} {value}" for name, value in asdict(settings.options).items() if value is not None]
     chosen = [f"require {settings.require}", f"effort {settings.effort}", f"seed {settings.seed}", *stated]
     return [*rows, ("Settings", ", ".join(chosen))]

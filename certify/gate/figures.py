@@ -37,3 +37,11 @@ def box_text(box: Box, limit: int = 6) -> str:
     """A box around the given one, with its first few intervals."""
     ends = [f"[{at_least(low)}, {at_most(high)}]" for low, high in box.pairs()[:limit]]
     return " × ".join(ends) + (" × …" if len(box) > limit else "")
+
+
+def range_text(box: Box) -> str:
+    """Limits that the user chose, as chosen. One interval stands for all if they are the same."""
+    pairs = box.pairs()
+    return " × ".join(
+        f"[{low:.12g}, {high:.12g}]" for low, high in (pairs if len(set(pairs)) > 1 else pairs[:1])
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...models.graph import Model
 from ..results import CrossCheck, ModelResult
-from .figures import at_least, at_most, box_text, percent, rate_text
+from .figures import at_least, at_most, box_text, percent, range_text, rate_text
 from .results import CertificateFile, Finding, FindingId, Status
 from .settings import Settings
 
@@ -26,7 +26,7 @@ def _status(passed: bool) -> Status:
 
 
 def stability(result: ModelResult, settings: Settings) -> Finding:
-    wanted = "δISS is proved" if settings.require == "proved" else "δISS is proved or holds statistically"
+    wanted = "A proof of δISS" + ("" if settings.require == "proved" else ", or a statistical bound")
     if result.statistics is not None and result.verdict == "statistical":
         found = result.statistics
         evidence = (
@@ -39,7 +39,9 @@ def stability(result: ModelResult, settings: Settings) -> Finding:
             "refuted": f"The checker accepted a counterexample ({result.method})",
             "unknown": "No proof, no counterexample and no statistical bound",
         }[result.verdict]
-    return Finding("stability", _status(result.passes(settings.require)), wanted, evidence)
+    passed = result.passes(settings.require)
+    margin = 1 - result.constants.rate if passed and result.constants else None
+    return Finding("stability", _status(passed), wanted, evidence, margin)
 
 
 def limits(result: ModelResult, settings: Settings) -> list[Finding]:
@@ -81,7 +83,7 @@ def accuracy(measured: Accuracy, model: Model, settings: Settings) -> list[Findi
     inside = ("of the data lie in the certified range", "The data lie in the certified range")
     found.append(_share("data-inside", inside, evidence, measured.inside, settings.min_inside, bool(outside)))
     evidence = "; ".join(
-        f"{signal.name} spans {percent(signal.coverage)} and visits {percent(signal.visited)}"
+        f"{signal.name} spans {percent(signal.coverage)} of its range and visits {percent(signal.visited)}"
         for signal in measured.inputs
     )
     least = min(signal.coverage for signal in measured.inputs)
@@ -131,8 +133,9 @@ def _fit(measured: Accuracy, settings: Settings) -> Finding:
 
 
 def safe_outputs(reach: Reachability, settings: Settings) -> Finding:
-    require = settings.require_safety or settings.require
-    wanted = f"Outputs stay in {settings.safe_outputs}" + (", by proof" if require == "proved" else "")
+    require, safe = settings.require_safety or settings.require, reach.safe_outputs
+    assert safe is not None
+    wanted = f"Outputs within {range_text(safe)}" + (", by proof" if require == "proved" else "")
     box = reach.guaranteed if reach.safety == "proved" or require == "proved" else reach.attained
     if (run := reach.violation) is not None:
         box = reach.attained
@@ -142,13 +145,12 @@ def safe_outputs(reach: Reachability, settings: Settings) -> Finding:
         evidence = f"Safe by proof: the outputs never leave {box_text(box)}"
     elif reach.safety == "statistical":
         evidence = (
-            f"Safe at ε = {reach.epsilon:g}, β = {reach.beta:g}: {reach.samples:,} random and the "
-            f"optimised runs stay in {box_text(reach.attained)}, but only {box_text(reach.guaranteed)} is guaranteed"
+            f"Safe at ε = {reach.epsilon:g}, β = {reach.beta:g}: {reach.samples:,} random runs and the "
+            f"optimised ones stay in {box_text(reach.attained)}; "
+            f"the guaranteed bound is {box_text(reach.guaranteed)}"
         )
     else:
         evidence = "Undecided: the simulations overflow"
-    safe = reach.safe_outputs
-    assert safe is not None
     with np.errstate(invalid="ignore"):
         margin = float(np.fmin.reduce([*(box.low - safe.low), *(safe.high - box.high)]))
     return Finding(
@@ -161,7 +163,7 @@ def safe_outputs(reach: Reachability, settings: Settings) -> Finding:
 
 
 def nmpc_design(design: Design) -> Finding:
-    wanted = "The NMPC is nominally stable" + ("" if design.m is None else f" with M = {design.m:,}")
+    wanted = "A nominally stable NMPC" + ("" if design.m is None else f" with M = {design.m:,}")
     if design.basis is None:
         return Finding(
             "nmpc-design", "failed", wanted, f"The verdict is {design.result.verdict}, so no M is known"
