@@ -78,6 +78,8 @@ def inspect(source: ModelSource, options: ReadOptions | None = None) -> Inspecti
 
 
 def _listing(source: Any, contents: Contents) -> tuple[list[tuple[str, str]], list[str]]:
+    if isinstance(contents.network, Model):
+        return [], []
     if network := contents.network:
         layers = [(layer.name, layer.operation.description) for layer in network.layers if layer.sources]
         return list(dict.fromkeys(layers)), list(network.parts)

@@ -38,7 +38,7 @@ ModelSource: TypeAlias = "Model | str | os.PathLike[str] | torch.nn.Module | Map
 
 class Contents(NamedTuple):
     file_format: str
-    network: Network | None
+    network: Network | Model | None
     """None for an ONNX file or a module with its own forward, which are read operation by operation."""
 
 
@@ -105,7 +105,11 @@ def open_source(source: Any, options: ReadOptions) -> Contents:
 def build(source: Any, contents: Contents, options: ReadOptions, *, import_runtime: bool) -> Model:
     """The model that `options` choose among the contents, within the limits and with its origin noted."""
     path = path_of(source)
-    if contents.network is not None:
+    if isinstance(contents.network, Model):
+        if options.layer is not None:
+            raise InputError("A saved model graph has no parts to choose from. Leave out --layer.")
+        model = contents.network
+    elif contents.network is not None:
         with parsing(f"a {contents.file_format} model"):
             part = chosen_part(contents.network, options.layer)
             model = assemble(part, options)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError
+from ..graph import Model
 from ..limits import MAX_JSON_BYTES, MAX_MODEL_BYTES, require_size
 from ..options import ReadOptions
 from . import containers, json_models
@@ -34,7 +36,7 @@ class Opened(NamedTuple):
     file_format: str
     arrays: Any
     """The contents, as nested dicts and lists."""
-    network: Callable[[ReadOptions], Network]
+    network: Callable[[ReadOptions], Network | Model]
 
 
 def weights_network(tree: Any, options: ReadOptions) -> Network:
@@ -69,10 +71,7 @@ def open_model(path: Path) -> Opened | None:
     if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"[")):
         require_size(path.stat().st_size, MAX_JSON_BYTES)
         with parsing("JSON"):
-            document = json_models.read_json(path)
-        if json_models.is_rtneural(document):
-            return Opened("RTNeural", document, lambda _: json_models.rtneural_network(document))
-        return Opened("JSON", document, lambda options: json_models.json_state_dict(document, options))
+            return _open_json(json.loads(path.read_bytes()))
     if head.startswith(b"version https://git-lfs"):
         raise InputError("It is a Git LFS pointer, not the model itself. Run `git lfs pull`.")
     if path.name == "saved_model.pb":
@@ -91,6 +90,17 @@ def _weights(file_format: str, tree: Any) -> Opened:
 
 def _keras(file: keras_files.KerasFile) -> Opened:
     return Opened(f"Keras {file.version}", file.arrays, lambda _: keras_network(file))
+
+
+def _open_json(document: Any) -> Opened:
+    from .. import saved
+
+    if saved.is_saved(document):
+        return Opened("rnncert", {}, lambda _: saved.from_saved(document))
+    tree = json_models.with_arrays(document)
+    if json_models.is_rtneural(tree):
+        return Opened("RTNeural", tree, lambda _: json_models.rtneural_network(tree))
+    return Opened("JSON", tree, lambda options: json_models.json_state_dict(tree, options))
 
 
 def open_archive(archive: zipfile.ZipFile) -> Opened:

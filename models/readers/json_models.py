@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,19 +18,15 @@ from .operations import Operation
 from .torch.state_dict import read_state_dict
 
 
-def read_json(path: Path) -> Any:
-    """With every rectangular nest of numbers as an array."""
-    return _with_arrays(json.loads(path.read_bytes()))
-
-
-def _with_arrays(value: Any) -> Any:
+def with_arrays(value: Any) -> Any:
+    """Parsed JSON with every rectangular nest of numbers as an array."""
     if isinstance(value, dict):
-        return {key: _with_arrays(item) for key, item in value.items()}
+        return {key: with_arrays(item) for key, item in value.items()}
     if not isinstance(value, list):
         return value
     if value and all(type(item) in (int, float) for item in value):
         return np.array(value, dtype=np.float64)
-    items = [_with_arrays(item) for item in value]
+    items = [with_arrays(item) for item in value]
     if len({item.shape if isinstance(item, np.ndarray) else None for item in items} - {None}) == 1 and all(
         isinstance(item, np.ndarray) for item in items
     ):

@@ -82,8 +82,9 @@ class _Wiring:
         self, model: Config, store: Store, given: Sequence[_Tensor] | None, prefix: str
     ) -> list[_Tensor]:
         """Add a model's layers. `given` are the operands of a nested model."""
-        config = model["config"]
-        layers = config["layers"] if "layers" in config else config  # A bare list before Keras 2.2.3.
+        # Before Keras 2.2.3 a Sequential's configuration is the bare list.
+        config: Config = {"layers": model["config"]} if isinstance(model["config"], list) else model["config"]
+        layers = config["layers"]
         shares = store.children(layers, "layers")
         if model["class_name"] == "Sequential":
             tensors = list(given or [self._input(layers[0]["config"])])

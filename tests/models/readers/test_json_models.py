@@ -6,7 +6,10 @@ import torch
 from torch import nn
 
 from rnncert.models import InputError
+from rnncert.models.inspection import inspect
 from rnncert.models.loading import load
+from rnncert.models.options import ReadOptions
+from rnncert.models.saved import save
 from rnncert.models.simulation import rollout
 
 INPUTS = torch.tensor(np.random.default_rng(0).uniform(-1, 1, (9, 2)))
@@ -39,6 +42,16 @@ def test_an_amplifier_model_takes_its_cell_and_skip_from_model_data(read, kind, 
 def test_a_plain_state_dict(read):
     layer = nn.GRU(2, 1).double()
     assert_gives(read(layer.state_dict()), layer(INPUTS)[0])
+
+
+def test_a_saved_graph_is_told_from_other_json(tmp_path):
+    model = load(nn.LSTM(2, 3))
+    save(model, tmp_path / "model.json")
+    assert (
+        load(tmp_path / "model.json").digest == inspect(tmp_path / "model.json").model.digest == model.digest
+    )
+    with pytest.raises(InputError, match="no parts"):
+        load(tmp_path / "model.json", ReadOptions(layer="lstm"))
 
 
 def test_a_ragged_tensor_is_not_taken_for_a_missing_one(read):
