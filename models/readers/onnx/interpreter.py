@@ -13,6 +13,7 @@ import onnx
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
 
 from ...errors import InputError
+from ..faults import shortened
 from .arithmetic import ACTIVATIONS, ARITHMETIC, activate
 from .file import attributes, describe, live_nodes, operator, to_array
 from .folding import fold, output_shapes
@@ -54,11 +55,14 @@ class Interpreter:
         """The graph's inputs that hand in a state."""
         self.stepping = False
         """Whether the nodes are part of one step, so that a recurrent node is a plain function."""
-        self.isolating = False
-        """Whether each recurrent node gets an input of its own, to be read alone."""
+        self.surveying = False
+        """Whether only constants and shapes are wanted, so that nothing is refused."""
         self.work = 0
-        self.sound_work = 0
-        """The work done before the first opaque value: how well the assumed axes fit."""
+        self.visited: set[str] = set()
+        self.sound = 0
+        """The values computed before the first opaque one: how well the assumed axes fit."""
+        self.ran_out = False
+        """Whether a slice of the data was empty, as after a washout that is longer than the sequence."""
 
     def run(self, graph: GraphProto, scope: Scope) -> list[Any]:
         self.store(graph, scope)
@@ -72,22 +76,16 @@ class Interpreter:
         for node in nodes:
             try:
                 results = self._execute(node, scope)
-            except InputError:
-                if not self.isolating:
-                    raise
-                results = []
-            except MALFORMED as error:
-                if not self.isolating:
-                    raise InputError(
-                        f"Cannot follow {describe(node)} ({type(error).__name__}: {error}). "
-                        "The file is damaged or its shapes do not agree. Export it again."
-                    ) from error
+            except (*MALFORMED, InputError) as error:
+                if not self.surveying:
+                    raise _refusal(node, error) from None
                 results = []
             for index, name in enumerate(node.output):
                 scope[name] = results[index] if index < len(results) else _not_read(node)
             self.work += 1 + sum(tensor.size for tensor in tensors_in(results)) // 1000
-            if not self.trace.terms.spoiled:
-                self.sound_work = self.work
+            self.visited.update(node.output)
+            self.sound = self.sound if self.trace.terms.spoiled else len(self.visited)
+            self.ran_out |= any(is_traced(value) and not value.size for value in results)
             if self.work > MAX_WORK:
                 raise InputError(
                     "Its graph takes too long to follow. Export it with a short or dynamic sequence."
@@ -124,11 +122,12 @@ class Interpreter:
             reason = next(
                 filter(None, map(self.trace.fault, tensors_in(inputs))), f"{describe(node)} {error}"
             )
-            self.trace.terms.spoiled = True
-            shapes = output_shapes(node, inputs, self.opsets)
-            return [
-                Unknown(reason) if shape is None else self.trace.opaque(reason, shape) for shape in shapes
-            ]
+            return self.opaque(node, inputs, reason)
+
+    def opaque(self, node: NodeProto, inputs: list[Any], reason: str) -> list[Any]:
+        self.trace.terms.spoiled = True
+        shapes = output_shapes(node, inputs, self.opsets)
+        return [Unknown(reason) if shape is None else self.trace.opaque(reason, shape) for shape in shapes]
 
     def _compute(self, name: str, node: NodeProto, inputs: list[Any]) -> list[Any]:
         if name in MEASURES:
@@ -185,6 +184,15 @@ class Interpreter:
         scope = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
         self.run_nodes(body, scope)
         return [scope[name] for name in function.output]
+
+
+def _refusal(node: NodeProto, error: Exception) -> InputError:
+    if isinstance(error, InputError):
+        return error
+    return InputError(
+        f"Cannot follow {describe(node)} ({shortened(f'{type(error).__name__}: {error}', 120)}). "
+        "The file is damaged or its shapes do not agree. Export it again."
+    )
 
 
 def _not_read(node: NodeProto) -> Unknown:

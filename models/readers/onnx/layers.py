@@ -37,29 +37,38 @@ class Layer:
     node: NodeProto
     ports: tuple[Port, ...]
     steps: int
-    source: Term | None
-    """The layer's own input, if it is read alone."""
-    output: Term
 
 
 def layer_name(node: NodeProto) -> str:
     return (node.name or next(filter(None, node.output), node.op_type)).strip("/")
 
 
-def read_start(
-    trace: Trace, node: NodeProto, given: Any, template: Tensor, passed: Collection[Term] | None
-) -> tuple[Array, Tensor | None]:
-    """A state's stored initial value, or zero and the tensor that stands for it.
+def entries(template: Tensor) -> np.ndarray:
+    """For each element of a state's tensor, its position in the state."""
+    return template["slot"] - template["slot"].min()
 
-    The start may be one of the `passed` inputs, or anything at all if that is None.
-    """
-    slots = template["slot"] - template["slot"].min()
+
+def next_term(trace: Trace, template: Tensor, value: Tensor) -> Term | None:
+    """The state's next value, if `value` gives each sample the same function of that sample alone."""
+    if value.size != template.size:
+        return None
+    value = trace.lift(value).reshape(template.shape)
+    slots = np.zeros(entries(template).max() + 1, int)
+    slots[entries(template)] = value["slot"]
+    own_sample = (value["sample"] == ANY) | (value["sample"] == np.maximum(template["sample"], 0))
+    regular = (slots[entries(template)] == value["slot"]) & own_sample & (value["time"] <= 0)
+    return trace.term(slots) if regular.all() else None
+
+
+def read_start(
+    trace: Trace, node: NodeProto, given: Any, template: Tensor, passed: Collection[Term]
+) -> tuple[Array, Tensor | None]:
+    """A state's stored initial value, or zero and the part of the `passed` inputs that it starts from."""
+    slots = entries(template)
     initial = np.zeros(slots.max() + 1)
     if given is None:
         return initial, None
     if isinstance(given, Unknown) or is_traced(given):
-        if passed is None:
-            return initial, template
         parts = [] if isinstance(given, Unknown) else subterms([trace.term(given["slot"])])
         if not parts or not all(part in passed or part.kind in ("pick", "join") for part in parts):
             raise InputError(

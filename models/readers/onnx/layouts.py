@@ -1,10 +1,10 @@
 """Ways to read the axes of a graph's inputs. A file does not name its time axis, so each way is tried."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from onnx import GraphProto, ValueInfoProto
@@ -15,8 +15,6 @@ from .arithmetic import FLOAT_TYPES
 from .file import declared_shape
 from .tensors import Trace
 from .terms import Term
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ def is_float(value: ValueInfoProto) -> bool:
 
 
 def layouts(main: ValueInfoProto, *, timed: bool = True) -> Iterator[Layout]:
-    """The likeliest first. Dynamic axes get small sizes, then a batch of one, then room for a long washout."""
+    """The likeliest first. Dynamic axes get small sizes, and then a batch of one."""
     declared = declared_shape(main)
     require_at_most(len(declared), 5, "axes in one input")
     axes = [*range(len(declared)), None]
@@ -96,7 +94,7 @@ def layouts(main: ValueInfoProto, *, timed: bool = True) -> Iterator[Layout]:
         )
     pairs.sort(key=lambda pair: (size(pair[0], 2) == 1, pair[0] == len(declared) - 1))
     found = []
-    for (steps, samples), (time, batch) in product([(5, 3), (5, 1), (1031, 1)], pairs):
+    for (steps, samples), (time, batch) in product([(5, 3), (5, 1)], pairs):
         # With one sample and one step, nothing would show that the dynamic axis is not a batch.
         if samples > 1 or size(time, steps) > 1 or not timed:
             sizes = (size(time, steps), size(batch, samples))
@@ -119,27 +117,18 @@ def feed_signals(trace: Trace, feeds: Sequence[Feed], scope: dict[str, Any]) -> 
     return source
 
 
+def feed_states(trace: Trace, feeds: Sequence[Feed], scope: dict[str, Any]) -> list[Term]:
+    """Inputs that may do nothing but start a state."""
+    terms = []
+    for feed in feeds:
+        reason = f"the input {feed.name!r} has no time axis and is not just an initial state"
+        terms.append(trace.terms.make("opaque", feed.size, data=reason))
+        scope[feed.name] = trace.fill(terms[-1], feed.shape, None, feed.batch_axis)
+    return terms
+
+
 def feed_others(trace: Trace, graph: GraphProto, layout: Layout, scope: dict[str, Any]) -> None:
     for value in graph.input:
         if value.name not in scope and not is_float(value):
             shape = [size or layout.samples for size in declared_shape(value)]
             scope[value.name] = trace.opaque(f"the input {value.name!r} is not a real number", shape)
-
-
-class Misfit(InputError):
-    """A refusal under one layout. `reached` says how far the graph made sense."""
-
-    def __init__(self, message: str, reached: tuple[int, int]) -> None:
-        super().__init__(message)
-        self.reached = reached
-
-
-def first_fit(candidates: Iterator[Layout], attempt: Callable[[Layout], Result]) -> Result:
-    """The result under the first layout that fits, or the refusal that got furthest."""
-    refusals: list[Misfit] = []
-    for layout in candidates:
-        try:
-            return attempt(layout)
-        except Misfit as refusal:
-            refusals.append(refusal.with_traceback(None))
-    raise InputError(str(max(refusals, key=lambda refusal: refusal.reached)))

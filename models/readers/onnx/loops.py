@@ -12,9 +12,8 @@ from onnx import GraphProto, NodeProto
 from ...errors import InputError
 from .file import describe, live_nodes, names_read
 from .interpreter import Interpreter, Scope, settings, tensors_in
-from .layers import ALONE, Layer, Port, layer_name, read_start, require_readable
+from .layers import ALONE, Layer, Port, layer_name, next_term, read_start, require_readable
 from .moves import MEASURES
-from .outputs import step_rows
 from .tensors import ANY, Tensor, Unknown, is_traced, require_small, shifted
 from .terms import Carried, Term
 
@@ -58,7 +57,6 @@ def _scan(
     count = len(node.input) - num_scan_inputs
     axes = dict(zip(node.input[count:], scan_input_axes or [0] * num_scan_inputs, strict=True))
     step = Body(interpreter, node, body, scope, 0, 0, count)
-    step.isolate(axes)
     sequences = [np.moveaxis(step.known(step.outer[name]), axes[name], 0) for name in node.input[count:]]
     for value, sequence in zip(body.input[count:], sequences, strict=True):
         step.values[value.name] = np.asarray(sequence[0])
@@ -82,7 +80,6 @@ def _loop(interpreter: Interpreter, node: NodeProto, scope: Scope, /, *, body: G
     step = Body(interpreter, node, body, scope, 2, 1, len(node.input) - 2)
     limit, running = (scope[name] if name else None for name in node.input[:2])
     counter, condition = body.input[0].name, body.input[1].name
-    step.isolate({})
     step.values.update({counter: np.array(0), condition: np.array(True)})
     step.counters.update({condition: body.output[0].name, counter: counter})
     step.trace_once(set())
@@ -127,9 +124,8 @@ class Body:
             )
         self.interpreter, self.trace, self.node, self.graph = interpreter, interpreter.trace, node, graph
         self.nodes = live_nodes(graph)
-        self.outer: Scope = ChainMap({}, scope)
-        self.values: Scope = ChainMap({}, self.outer)
-        self.source: Term | None = None
+        self.outer = scope
+        self.values: Scope = ChainMap({}, scope)
         self.first_input = first_input
         self.carried = [
             (
@@ -160,26 +156,6 @@ class Body:
 
     def is_first(self, value: Any) -> bool:
         return not is_traced(np.asarray(value)) or bool((value["time"] <= 0).all())
-
-    def isolate(self, time_axes: dict[str, int]) -> None:
-        """If the layer is read alone, replace the sequences that it reads by an input of its own."""
-        if not self.interpreter.isolating:
-            return
-        starts = {
-            outer for outer, before, after in self.carried if not passes_through(self.graph, before, after)
-        }
-        names = [
-            n for n in dict.fromkeys(names_read(self.node)) if n not in starts and is_traced(self.outer[n])
-        ]
-        gathered = {n.input[0]: a.i for n in self.nodes if n.op_type == "Gather" for a in n.attribute}
-        sizes = [self.outer[name].shape[-1] for name in names]
-        self.source = self.trace.terms.source("input", sum(sizes))
-        for name, size, end in zip(names, sizes, np.cumsum(sizes), strict=True):
-            shape = self.outer[name].shape
-            time_axis = (gathered | time_axes).get(name, 0) % len(shape)
-            batch_axis = next((axis for axis in range(len(shape) - 1) if axis != time_axis), None)
-            part = self.trace.terms.pick(self.source, np.arange(end - size, end))
-            self.outer[name] = self.trace.fill(part, shape, time_axis, batch_axis)
 
     def trace_once(self, scanned: set[str]) -> None:
         self.interpreter.store(self.graph, self.values)
@@ -257,7 +233,7 @@ class Body:
         ports, finals = [], []
         for index, (outer, before, after) in enumerate(self.carried):
             value = self.values[after]
-            if before in self.states:
+            if before in self.states and not self.interpreter.surveying:
                 ports.append(self._port(index, len(ports)))
             if before in self.counters and last is not None:
                 finals.append(last[after])
@@ -269,33 +245,26 @@ class Body:
                 finals.append(_later(value, steps - 1))
         histories = [_repeated(self.values[name], steps) for name in self.scanned]
         if ports:
-            outputs = [self.values[name] for name in self.scanned[:1] if is_traced(self.values[name])]
-            output = self.trace.term(step_rows(outputs[0])["slot"][0]) if outputs else ports[0].state.after
-            self.interpreter.layers.append(Layer(self.node, tuple(ports), steps, self.source, output))
+            self.interpreter.layers.append(Layer(self.node, tuple(ports), steps))
+        if self.interpreter.surveying:
+            return self._forgotten(finals), self._forgotten(histories)
         return finals, histories
+
+    def _forgotten(self, values: list[Any]) -> list[Any]:
+        return [self.trace.opaque(describe(self.node), v.shape) if is_traced(v) else v for v in values]
 
     def _port(self, index: int, position: int) -> Port:
         outer, before, after = self.carried[index]
-        template, value = self.values[before], self.trace.lift(self.known(self.values[after]))
-        require_readable(self.node, self.trace.fault(value))
-        entries = template["slot"] - template["slot"].min()
-        slots = np.zeros(self.states[before].size, int)
-        if value.shape == template.shape:
-            slots[entries] = value["slot"]
-        if not (
-            np.array_equal(slots[entries], value["slot"])
-            and self.is_first(value)
-            and (
-                (value["sample"] == template["sample"])
-                | (value["sample"] == ANY)
-                | (self.interpreter.samples == 1)
-            ).all()
-        ):
+        template = self.values[before]
+        require_readable(self.node, self.trace.fault(self.values[after]))
+        term = next_term(self.trace, template, self.values[after])
+        if term is None:
             raise self.irregular()
-        passed = None if self.interpreter.isolating else self.interpreter.passed
-        initial, given = read_start(self.trace, self.node, self.outer[outer], template, passed)
+        initial, given = read_start(
+            self.trace, self.node, self.outer[outer], template, self.interpreter.passed
+        )
         name = "h" if len(self.states) == 1 else f"state{position}"
-        state = Carried(layer_name(self.node), name, self.states[before], self.trace.term(slots), initial)
+        state = Carried(layer_name(self.node), name, self.states[before], term, initial)
         return Port(state, template, given, self.first_input + index, index)
 
 

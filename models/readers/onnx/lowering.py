@@ -33,11 +33,6 @@ def lower(terms: Terms, source: Term, states: Sequence[Carried], output: Term | 
     return graph.build(None if output is None else writer.signal(roots[-1]))
 
 
-def lower_function(terms: Terms, source: Term, output: Term, graph: GraphBuilder, argument: Signal) -> Signal:
-    """Write a function without state into a graph."""
-    return Writer(terms, graph, {source: argument}, set()).signal(_split(terms, [output], set())[0])
-
-
 def _unpack(terms: Terms, states: Sequence[Carried]) -> tuple[list[Carried], dict[Term, Term]]:
     """Cut a packed state, such as [h, c], into the blocks that are updated apart."""
     blocks, packing = [], {}

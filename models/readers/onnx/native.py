@@ -30,6 +30,8 @@ def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[
     trace = interpreter.trace
     inputs = [scope[name] if name else None for name in node.input] + [None] * 5
     sequence, weights, recurrent, bias, lengths, *starts, peepholes = inputs[:8]
+    if interpreter.surveying:
+        return interpreter.opaque(node, inputs, describe(node))
     options = settings(node, build_cell)
     if any(isinstance(value, Unknown) or is_traced(value) for value in (weights, recurrent, bias, peepholes)):
         raise InputError(
@@ -43,17 +45,16 @@ def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[
             v.swapaxes(0, 1) if isinstance(v, np.ndarray) else v for v in (sequence, *starts)
         )
     steps, samples, _ = (1, 1, 0) if isinstance(sequence, Unknown) else sequence.shape
-    if interpreter.isolating and not interpreter.stepping:
-        source = trace.terms.source("input", cell.input_size)
-    else:
-        source = _step_term(trace, node, sequence)
-        if lengths is not None and (
-            isinstance(lengths, Unknown) or is_traced(lengths) or (lengths != steps).any()
-        ):
-            raise InputError(
-                f"The input sequence_lens of {describe(node)} may stop the state early. "
-                f"Export the model without packed or masked sequences. {ALONE}"
-            )
+    source = _step_term(trace, node, sequence)
+    if (
+        isinstance(lengths, Unknown)
+        or is_traced(lengths)
+        or (lengths is not None and (lengths != steps).any())
+    ):
+        raise InputError(
+            f"The input sequence_lens of {describe(node)} may stop the state early. "
+            f"Export the model without packed or masked sequences. {ALONE}"
+        )
 
     sizes = [len(block.initial) for block in cell.states]
     if not interpreter.stepping:
@@ -73,14 +74,13 @@ def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[
 
     if not interpreter.stepping:
         ports = []
-        passed = None if interpreter.isolating else interpreter.passed
         for index, (block, before, after) in enumerate(zip(cell.states, befores, afters, strict=True)):
             template = trace.fill(before, (1, samples, before.size), 0, 1)
-            initial, given = read_start(trace, node, starts[index], template, passed)
+            initial, given = read_start(trace, node, starts[index], template, interpreter.passed)
             state = Carried(layer_name(node), block.name, before, after, initial)
             template = template.swapaxes(0, 1) if batch_first else template
             ports.append(Port(state, template, given, _FIRST_STATE + index, 1 + index))
-        interpreter.layers.append(Layer(node, tuple(ports), steps, source, afters[0]))
+        interpreter.layers.append(Layer(node, tuple(ports), steps))
 
     histories = [trace.fill(after, (steps, 1, samples, after.size), 0, 2) for after in afters]
     if batch_first:

@@ -1,49 +1,21 @@
 """Read a graph that runs recurrent nodes over a sequence."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto
 
-from ...errors import InputError
-from ...graph import Model
-from .file import all_nodes, declared_shape, graph_inputs, live_nodes
+from .file import all_nodes, graph_inputs, live_nodes
 from .interpreter import Interpreter
-from .layers import ALONE, RECURRENT, require_readable
-from .layouts import Feed, Layout, Misfit, feed_others, feed_signals, first_fit, is_float, layouts
-from .loops import passes_through, run_loop, run_scan
+from .layers import RECURRENT, entries, require_readable
+from .layouts import Feed, Layout, feed_others, feed_signals, feed_states, is_float, layouts
+from .loops import passes_through
 from .lowering import lower
 from .moves import MOVES
-from .native import GATES, run_native
-from .outputs import Head, read_head
+from .native import GATES
+from .outputs import read_head
+from .readings import Reading, main_input, read_with, signal_inputs, tracing
 from .tensors import is_traced
-
-RECURRENCES = {**dict.fromkeys(GATES, run_native), "Loop": run_loop, "Scan": run_scan}
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """A model, and how it lies in the graph's inputs and outputs."""
-
-    model: Model
-    interpreter: Interpreter
-    layout: Layout
-    signals: list[Feed]
-    states: list[Feed]
-    scope: dict[str, Any]
-    head: Head
-
-
-@contextmanager
-def tracing(onnx_model: ModelProto, layout: Layout) -> Iterator[Interpreter]:
-    interpreter = Interpreter(onnx_model, RECURRENCES, layout.samples)
-    try:
-        yield interpreter
-    except InputError as error:
-        raise Misfit(str(error), (interpreter.sound_work, interpreter.work)) from None
 
 
 def recurrent_nodes(onnx_model: ModelProto) -> list[NodeProto]:
@@ -73,44 +45,11 @@ def state_inputs(graph: GraphProto) -> list[ValueInfoProto]:
     return [value for value in graph_inputs(graph) if value.name in wanted and is_float(value)]
 
 
-def signal_inputs(graph: GraphProto, states: list[ValueInfoProto]) -> list[ValueInfoProto]:
-    signals = [value for value in graph_inputs(graph) if is_float(value) and value not in states]
-    if not signals:
-        raise InputError(
-            "It has no real-valued input beside its state, so there is no input range to check it on. "
-            "If it embeds tokens, check the recurrent layer alone with --layer NAME."
-        )
-    return signals
-
-
-def main_input(signals: list[ValueInfoProto]) -> ValueInfoProto:
-    return max(signals, key=lambda value: len(declared_shape(value)))
-
-
 def read_sequence(onnx_model: ModelProto) -> Reading:
     states = state_inputs(onnx_model.graph)
     signals = signal_inputs(onnx_model.graph, states)
 
-    def attempt(layout: Layout) -> Reading:
-        return _trace(onnx_model, layout, signals, states)
-
-    reading = first_fit(layouts(main_input(signals)), attempt)
-    return confirmed(reading, attempt)
-
-
-def confirmed(reading: Reading, attempt: Callable[[Layout], Reading]) -> Reading:
-    """The same reading at other sizes of the dynamic axes, which shows that no size acts as a weight."""
-    layout = reading.layout
-    if not (layout.free_steps or layout.free_samples):
-        return reading
-    steps, samples = layout.steps + 35 * layout.free_steps, layout.samples - layout.free_samples
-    second = attempt(replace(layout, steps=steps, samples=samples))
-    if second.model.digest != reading.model.digest:
-        raise InputError(
-            "What it computes at each step depends on the length of the sequence or the size of the batch. "
-            f"Export it with fixed sizes. {ALONE}"
-        )
-    return second
+    return read_with(layouts(main_input(signals)), lambda layout: _trace(onnx_model, layout, signals, states))
 
 
 def _trace(
@@ -122,13 +61,7 @@ def _trace(
         signal_feeds = [layout.feed(value) for value in signals]
         state_feeds = [layout.feed(value, timed=False) for value in states]
         source = feed_signals(trace, signal_feeds, scope)
-        for feed in state_feeds:
-            passed = trace.terms.opaque(
-                f"the initial state {feed.name!r} is also used at later steps", feed.size
-            )
-            interpreter.passed.add(passed)
-            scope[feed.name] = trace.fill(passed, feed.shape, None, feed.batch_axis)
-        trace.terms.spoiled = False
+        interpreter.passed.update(feed_states(trace, state_feeds, scope))
         feed_others(trace, graph, layout, scope)
         interpreter.run(graph, scope)
 
@@ -142,7 +75,18 @@ def _trace(
         head = read_head(trace, {name: value for name, value in outputs.items() if name not in finals})
         carried = [port.state for layer in interpreter.layers for port in layer.ports]
         model = lower(trace.terms, source, carried, head.term).with_info(no_output_reason=head.reason)
-        return Reading(model, interpreter, layout, signal_feeds, state_feeds, scope, head)
+        return Reading(
+            model,
+            interpreter,
+            layout,
+            source,
+            carried,
+            head.term,
+            signal_feeds,
+            state_feeds,
+            scope,
+            head.names,
+        )
 
 
 def _is_final_state(interpreter: Interpreter, value: Any) -> bool:
@@ -161,7 +105,7 @@ def returns_state(reading: Reading, feed: Feed) -> bool:
     for port in (
         port for layer in reading.interpreter.layers for port in layer.ports if port.given is not None
     ):
-        afters = trace.slots(port.state.after)[port.template["slot"] - port.template["slot"].min()]
+        afters = trace.slots(port.state.after)[entries(port.template)]
         finals.update(zip(port.given["slot"].ravel().tolist(), afters.ravel().tolist(), strict=True))
     wanted = [finals.get(slot) for slot in reading.scope[feed.name]["slot"].ravel().tolist()]
     return any(

@@ -1,0 +1,123 @@
+"""Read a live torch module through its real `forward`, by way of torch's ONNX exporter."""
+
+from __future__ import annotations
+
+import copy
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+
+from ...errors import InputError
+from ...graph import Model
+from ...options import ReadOptions
+from ..faults import shortened
+from .calls import Call, example_call, find_calls
+from .file import parse_model
+from .reader import finished, guarded, read_graph
+from .readings import Reading, require_same
+from .replay import compare
+
+EXAMPLE = "Give example arguments with rnncert.models.trace_module(module, *arguments)."
+
+
+def read_inferred(module: torch.nn.Module, options: ReadOptions) -> Model:
+    example = getattr(module, "example_input_array", None)
+    if example is not None:
+        return read_example(module, tuple(_as_tuple(example)), options)
+    module, refusal = _copied(module), None
+    for call in find_calls(module, is_mlp=options.is_nnarx):
+        try:
+            reading = _traced(call, options)
+            if call.is_sequence and reading.layout.steps == 1:
+                continue
+            if longer := call.longer():
+                require_same(reading, _traced(longer, options))
+            return _confirmed(call, reading, options)
+        except InputError as error:
+            refusal = refusal or error
+    raise refusal or InputError(
+        f"Cannot tell which arguments {type(module).__name__}.forward takes. {EXAMPLE}"
+    )
+
+
+def read_example(module: torch.nn.Module, arguments: tuple[Any, ...], options: ReadOptions) -> Model:
+    call = example_call(_copied(module), arguments)
+    return _confirmed(call, _traced(call, options), options).with_info(file_format="torch module")
+
+
+def _copied(module: torch.nn.Module) -> torch.nn.Module:
+    """The user's module keeps its mode, device and hidden attributes."""
+    kept = [v for part in module.modules() for value in vars(part).values() for v in _as_tuple(value)]
+    # A state left over from training is not a leaf, and torch refuses to copy it.
+    detached = {
+        id(value): value.detach().clone()
+        for value in kept
+        if isinstance(value, torch.Tensor) and value.grad_fn
+    }
+    try:
+        return copy.deepcopy(module, detached).cpu().float().eval()
+    except Exception as error:
+        raise InputError(
+            f"The module cannot be copied ({shortened(str(error))}). Export it to ONNX."
+        ) from error
+
+
+def _as_tuple(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, tuple | list) else (value,)
+
+
+class _Data(torch.Tensor):
+    """An argument, or what follows from one. A trace would freeze whatever Python does with its values."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            "Its forward turns tensors into Python values, to branch on the data or to compute outside torch, "
+            "and a trace would not hold for other data. Use tensor operations alone."
+        )
+
+    __bool__ = __float__ = __int__ = __array__ = item = tolist = numpy = _refuse
+
+
+def _traced(call: Call, options: ReadOptions) -> Reading:
+    file = io.BytesIO()
+    try:
+        with warnings.catch_warnings(), torch.no_grad():
+            warnings.simplefilter("ignore")
+            call.fresh()(*(tensor.as_subclass(_Data) for tensor in call.examples))
+            torch.onnx.export(
+                call.fresh(),
+                tuple(call.examples),
+                file,  # pyright: ignore[reportArgumentType]
+                input_names=call.input_names,
+                output_names=call.output_names,
+                opset_version=17,
+                dynamo=False,
+            )
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"torch cannot trace its forward ({shortened(str(error), 160)}). "
+            "Pass the recurrent layer alone, or its state dict."
+        ) from error
+    with guarded():
+        return read_graph(parse_model(file.getvalue()), options)
+
+
+def _confirmed(call: Call, reading: Reading, options: ReadOptions) -> Model:
+    def run(feeds: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        given = zip(call.input_names, call.examples, strict=True)
+        with torch.no_grad():
+            results = call.fresh()(*(torch.from_numpy(feeds[n]) if n in feeds else x for n, x in given))
+        return {name: result.numpy() for name, result in zip(call.output_names, results, strict=True)}
+
+    runtime = f"torch {torch.__version__}"
+    with guarded():
+        error = compare(reading, run, runtime)
+        start = "from random non-zero states" if reading.states else "on random inputs"
+        sentence = f"Agrees with the module's forward in {runtime} to {max(error, 1e-9):.0e}, {start}."
+        return finished(reading, sentence, options)

@@ -1,0 +1,44 @@
+"""Sentences on how a file runs its recurrence, where that is not simply a sequence in and a sequence out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..faults import listed
+from .readings import Reading
+from .sequences import returns_state
+
+
+def on_inputs(reading: Reading) -> Iterator[str]:
+    if len(reading.signals) > 1:
+        parts = ", ".join(f"{feed.name!r} ({feed.size})" for feed in reading.signals)
+        yield f"The model's input is {parts}, side by side."
+    held = [feed.name for feed in reading.signals if feed.time_axis is None]
+    if held and reading.layout.steps > 1:
+        yield f"The file holds {listed(held)} constant over a sequence. The result lets it change at each step."
+
+
+def on_calls(reading: Reading) -> Iterator[str]:
+    layout = reading.layout
+    for feed in reading.states:
+        fate = "" if returns_state(reading, feed) else " No output returns its final value unchanged."
+        yield f"The caller gives the initial state {feed.name!r}, which is taken as zero.{fate}"
+    if not reading.states and not layout.free_steps:
+        if layout.steps == 1:
+            yield (
+                "The file takes one step on each call and resets its state, so as it stands it has no memory. "
+                "The result is for its layers with their state carried on."
+            )
+        else:
+            yield (
+                f"The file runs on windows of {layout.steps} steps and resets its state for each. "
+                "The result is for its recurrence, run without resets."
+            )
+
+
+def on_outputs(reading: Reading) -> Iterator[str]:
+    for name in reading.output_names:
+        times, steps = np.unique(reading.scope[name]["time"]), reading.layout.steps
+        if not np.isin(np.arange(steps), times).all():
+            which = "the last step" if times[times >= 0].tolist() == [steps - 1] else "some steps"
+            yield f"The file returns {name!r} for {which} only. Here it is computed at every step."
