@@ -1,0 +1,98 @@
+"""The evidence that a varying metric contracts, and its replay."""
+
+import hashlib
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from ...models.box import Array, Box
+from ...models.graph import Model
+from ...models.progress import Progress, silent
+from ..contraction import Contraction
+from ..evidence import Evidence, Rejected, as_array, require
+
+MOST_AXES = 12
+"""States and inputs together."""
+MOST_FEATURES = 128
+MOST_CELLS = 2**32
+
+_proved: dict[bytes, int] = {}
+"""The number of cells of each claim that this process has proved, so that a long proof runs once."""
+
+
+class MetricEvidence(Evidence):
+    """The arrays of `claims.Metric`, the constants that they show, and how many cells each claim may take."""
+
+    method: Literal["varying-metric"] = "varying-metric"
+    base: list[list[float]]
+    directions: list[list[float]]
+    offsets: list[float]
+    shapes: list[list[list[float]]]
+    weights: list[float]
+    slope: list[float]
+    bowl: list[list[float]]
+    rate: float
+    gain: float
+    lower: float
+    upper: float
+    cells: int
+
+
+class Unfinished(Rejected):
+    """A bisection ran out of cells, or got stuck at some points of its box (scaled to [−1, 1])."""
+
+    def __init__(self, claim: str, cells: int, share: float, stuck: Array) -> None:
+        reason = (
+            "fails, or has no margin, at some point" if len(stuck) else "needs more cells than are stated"
+        )
+        super().__init__(f"the metric's {claim} {reason}")
+        self.claim, self.cells, self.share, self.stuck = claim, cells, share, stuck
+
+
+def check_metric(
+    evidence: MetricEvidence, model: Model, state_box: Box, input_range: Box, progress: Progress = silent
+) -> Contraction:
+    """The distance is the length, measured by ‖L(x) dx‖, of the shortest path inside the state box.
+
+    The caller shows that the box is invariant. The four claims then give the four constants.
+    """
+    # Numba is slow to import, and most certificates do not need it.
+    from . import claims
+    from .bisection import bisect
+
+    n, k = model.state_size, len(evidence.offsets)
+    require(
+        n + model.input_size <= MOST_AXES, f"a varying metric takes at most {MOST_AXES} states and inputs"
+    )
+    require((len(state_box), len(input_range)) == (n, model.input_size), "the boxes do not fit the model")
+    require(state_box.bounded and input_range.bounded, "a varying metric needs bounded states and inputs")
+    require(0 < len(evidence.shapes) <= k <= MOST_FEATURES, f"the metric needs 1 to {MOST_FEATURES} features")
+    require(0 < evidence.cells <= MOST_CELLS, f"a proof takes 1 to {MOST_CELLS} cells")
+    require(0 < evidence.rate < 1, "the rate is not between 0 and 1")
+    require(evidence.gain > 0 and 0 < evidence.lower < evidence.upper, "the metric's bounds are not in order")
+    shapes = [(n, n), (k, n), (k,), (len(evidence.shapes), n, n), (k,), (n,), (n, n)]
+    fields = zip(claims.Metric._fields, shapes, strict=True)
+    metric = claims.Metric(
+        *(as_array(getattr(evidence, name), shape, f"metric's {name}") for name, shape in fields)
+    )
+
+    for name, claim in {
+        "lower bound": claims.lower_claim(metric, state_box, evidence.lower),
+        "upper bound": claims.upper_claim(metric, state_box, evidence.upper),
+        "input gain": claims.gain_claim(metric, model, state_box, input_range, evidence.gain),
+        "contraction": claims.contraction_claim(metric, model, state_box, input_range, evidence.rate),
+    }.items():
+        tables = (
+            np.array([claim.axes, claim.order, len(claim.terms)]),
+            claim.operations,
+            claim.terms,
+            claim.weights,
+        )
+        key = hashlib.sha256(b"".join(table.tobytes() for table in tables)).digest()
+        if _proved.get(key, np.inf) > evidence.cells:
+            outcome = bisect(claim, evidence.cells, partial(progress, f"Proving the metric's {name}"))
+            if not outcome.complete:
+                raise Unfinished(name, outcome.cells, outcome.share, outcome.stuck)
+            _proved[key] = outcome.cells
+    return Contraction(evidence.rate, evidence.gain, evidence.lower, evidence.upper)

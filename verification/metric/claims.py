@@ -1,0 +1,110 @@
+"""The metric L(x), and the four inequalities that make it a certificate.
+
+    L(x) = e^v(x) N(x),     N(x) = B_0 + Σ_j t_j B_j,     v(x) = wᵀt + pᵀx + xᵀQx,     t = tanh(A x + b).
+
+Each inequality has the form FᵀF ≻ GᵀG, for matrices F and G that vary over a box.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...models.box import Array, Box
+from ...models.graph import Model
+from ..interval import Interval
+from .curves import EXP, TANH
+from .derivative import Vector, trace_step
+from .program import ONE, Program, Scalar, Tracer
+
+
+class Metric(NamedTuple):
+    """The arrays of L(x), for n states and k features."""
+
+    base: Array
+    """B_0, of shape (n, n)."""
+    directions: Array
+    """A, of shape (k, n)."""
+    offsets: Array
+    """b, of shape (k,)."""
+    shapes: Array
+    """The B_j of the first features, of shape (at most k, n, n). The other features only enter v."""
+    weights: Array
+    """w, of shape (k,)."""
+    slope: Array
+    """p, of shape (n,)."""
+    bowl: Array
+    """Q, of shape (n, n)."""
+
+
+def contraction_claim(metric: Metric, model: Model, state_box: Box, input_range: Box, rate: float) -> Program:
+    """‖L(f) ∂f/∂x ξ‖ < rate·‖L(x) ξ‖ on X × U."""
+    tracer = Tracer(len(state_box) + len(input_range), len(state_box))
+    point = _point(tracer, state_box, input_range)
+    directions = [column + [None] * len(input_range) for column in tracer.basis]
+    next_state, changes = trace_step(tracer, model, point, directions)
+    before, columns = _measured(tracer, metric, point[: len(state_box)], tracer.basis, rate)
+    after, images = _measured(tracer, metric, next_state, changes)
+    growth = tracer.linear((1.0, -1.0), (after, before))
+    return tracer.program(_gram(tracer, columns), _weighted(tracer, growth, _gram(tracer, images)))
+
+
+def gain_claim(metric: Metric, model: Model, state_box: Box, input_range: Box, gain: float) -> Program:
+    """‖L(f) ∂f/∂u η‖ < gain·‖η‖ on X × U."""
+    tracer = Tracer(len(state_box) + len(input_range), len(input_range))
+    directions = [[None] * len(state_box) + column for column in tracer.basis]
+    next_state, changes = trace_step(tracer, model, _point(tracer, state_box, input_range), directions)
+    level, images = _measured(tracer, metric, next_state, changes)
+    return tracer.program(_round(tracer, gain), _weighted(tracer, level, _gram(tracer, images)))
+
+
+def upper_claim(metric: Metric, state_box: Box, upper: float) -> Program:
+    """‖L(x) ξ‖ < upper·‖ξ‖ on X."""
+    tracer = Tracer(len(state_box), len(state_box))
+    level, columns = _measured(tracer, metric, _point(tracer, state_box), tracer.basis)
+    return tracer.program(_round(tracer, upper), _weighted(tracer, level, _gram(tracer, columns)))
+
+
+def lower_claim(metric: Metric, state_box: Box, lower: float) -> Program:
+    """‖L(x) ξ‖ > lower·‖ξ‖ on X."""
+    tracer = Tracer(len(state_box), len(state_box))
+    level, columns = _measured(tracer, metric, _point(tracer, state_box), tracer.basis)
+    negated = tracer.linear([-1.0], [level])
+    return tracer.program(_gram(tracer, columns), _weighted(tracer, negated, _round(tracer, lower)))
+
+
+def _point(tracer: Tracer, *boxes: Box) -> Vector:
+    """The point that the coordinates stand for. They reach every point of the boxes."""
+    centre, radius = Interval.concatenate([Interval.of(box) for box in boxes]).centre_and_radius()
+    return [tracer.linear([r], [e], c) for c, r, e in zip(centre, radius, tracer.coordinates, strict=True)]
+
+
+def _measured(
+    tracer: Tracer, metric: Metric, state: Vector, vectors: Sequence[Vector], factor: float = 1.0
+) -> tuple[Scalar, list[Vector]]:
+    """v(x), and factor·N(x) ξ for each vector ξ."""
+    rows = zip(metric.directions, metric.offsets, strict=True)
+    features = [tracer.apply(TANH, tracer.linear(row, state, offset)) for row, offset in rows]
+    pulls = [tracer.linear(row, state, slope) for row, slope in zip(metric.bowl, metric.slope, strict=True)]
+    level = tracer.sum(
+        [(weight, feature, ONE) for weight, feature in zip(metric.weights, features, strict=True)]
+        + [(1.0, pull, value) for pull, value in zip(pulls, state, strict=True)]
+    )
+    shaping, indices = features[: len(metric.shapes)], range(len(state))
+    shape = [
+        [tracer.linear(metric.shapes[:, i, k], shaping, metric.base[i, k]) for k in indices] for i in indices
+    ]
+    return level, [[tracer.dot(row, vector, factor) for row in shape] for vector in vectors]
+
+
+def _gram(tracer: Tracer, columns: Sequence[Vector]) -> list[Scalar]:
+    return [tracer.dot(columns[i], columns[k]) for i in range(len(columns)) for k in range(i + 1)]
+
+
+def _round(tracer: Tracer, factor: float) -> list[Scalar]:
+    """The Gram matrix of factor·T."""
+    return _gram(tracer, [[tracer.linear([factor], [entry]) for entry in column] for column in tracer.basis])
+
+
+def _weighted(tracer: Tracer, level: Scalar, gram: list[Scalar]) -> list[Scalar]:
+    """The Gram matrix of the same columns times e^level."""
+    weight = tracer.apply(EXP, tracer.linear([2.0], [level]))
+    return [tracer.product(weight, entry) for entry in gram]

@@ -1,0 +1,140 @@
+"""Straight-line programs over scalars, written in Python and run on Taylor models by `kernel`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...models.box import Array
+from ..evidence import require
+from .taylor import HUGE, MOST_TERMS
+
+Scalar: TypeAlias = int | None
+"""A value of the program, by number. None is an exact zero."""
+Term: TypeAlias = tuple[float, Scalar, Scalar]
+"""weight · left · right"""
+ONE = 0
+SUM = -1
+
+
+class _Operation(NamedTuple):
+    kind: int
+    """SUM, or one of the functions of `curves`."""
+    terms: list[tuple[float, int, int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """The claim that a matrix is positive definite on a cell, ready for the kernel.
+
+    The registers are: 1, the cell's coordinates, the basis T row by row, then the lower triangles of
+    the larger side, of the smaller side and of their difference, and then temporaries.
+    """
+
+    axes: int
+    order: int
+    registers: int
+    operations: NDArray[np.int64]
+    """Rows of kind, target register, its degree, and the end of its terms."""
+    terms: NDArray[np.int64]
+    """Rows of left register, its degree, right register, its degree. The left degree is the larger."""
+    weights: Array
+
+
+class Tracer:
+    """Records a program. It does no arithmetic on the weights, so it adds no rounding of its own."""
+
+    def __init__(self, axes: int, order: int) -> None:
+        self.coordinates: list[Scalar] = list(range(1, 1 + axes))
+        """The position in the whole box, from −1 to 1."""
+        self.basis: list[list[Scalar]] = [
+            [1 + axes + row * order + column for row in range(order)] for column in range(order)
+        ]
+        """The columns of T."""
+        self._degrees = [0] + [1] * axes + [0] * order**2
+        self._operations: dict[int, _Operation] = {}
+
+    def sum(self, terms: Iterable[Term]) -> Scalar:
+        kept = [
+            (
+                float(weight),
+                *((left, right) if self._degrees[left] >= self._degrees[right] else (right, left)),
+            )
+            for weight, left, right in terms
+            if weight != 0 and left is not None and right is not None
+        ]
+        if len(kept) == 1 and kept[0][0] == 1 and ONE in kept[0][1:]:
+            return kept[0][1] + kept[0][2]
+        return self._record(SUM, kept) if kept else None
+
+    def linear(self, weights: Iterable[float], values: Iterable[Scalar], bias: float = 0.0) -> Scalar:
+        terms = [(weight, value, ONE) for weight, value in zip(weights, values, strict=True)]
+        return self.sum([*terms, (bias, ONE, ONE)])
+
+    def dot(self, left: Iterable[Scalar], right: Iterable[Scalar], weight: float = 1.0) -> Scalar:
+        return self.sum((weight, a, b) for a, b in zip(left, right, strict=True))
+
+    def product(self, left: Scalar, right: Scalar, weight: float = 1.0) -> Scalar:
+        return self.sum([(weight, left, right)])
+
+    def apply(self, kind: int, argument: Scalar) -> Scalar:
+        if argument is None or self._degrees[argument] == 0:
+            argument = self._record(SUM, _copy(argument), full=True)
+        return self._record(kind, _copy(argument))
+
+    def program(self, larger: Sequence[Scalar], smaller: Sequence[Scalar]) -> Program:
+        """The claim larger ≻ smaller, for two lower triangles."""
+        first_result = len(self._degrees) - len(self._operations)
+        sides = [self._own(value) for value in (*larger, *smaller)]
+        pairs = zip(sides[: len(larger)], sides[len(larger) :], strict=True)
+        results = sides + [self._record(SUM, [(1.0, a, ONE), (-1.0, b, ONE)], full=True) for a, b in pairs]
+        register = dict(
+            zip([*range(first_result), *results], range(first_result + len(results)), strict=True)
+        )
+        fixed, last_use = len(register), self._last_uses(results)
+
+        operations, terms, weights, free, count = [], [], [], [], fixed
+        for value, operation in self._operations.items():
+            if value not in last_use:
+                continue
+            if value not in register:
+                register[value], count = (free.pop(), count) if free else (count, count + 1)
+            for weight, left, right in operation.terms:
+                terms.append((register[left], self._degrees[left], register[right], self._degrees[right]))
+                weights.append(weight)
+            operations.append((operation.kind, register[value], self._degrees[value], len(terms)))
+            for operand in sorted({operand for term in operation.terms for operand in term[1:]}):
+                if last_use[operand] == value and register[operand] >= fixed:
+                    free.append(register[operand])
+        require(all(abs(weight) < HUGE for weight in weights), "a weight is too large to bound its rounding")
+        tables = (np.array(table, dtype=np.int64) for table in (operations, terms))
+        return Program(len(self.coordinates), len(self.basis), count, *tables, np.array(weights))
+
+    def _own(self, value: Scalar) -> int:
+        """A copy with a full register to itself."""
+        return self._record(SUM, _copy(value), full=True)
+
+    def _record(self, kind: int, terms: list[tuple[float, int, int]], *, full: bool = False) -> int:
+        require(len(terms) <= MOST_TERMS, f"a sum has more than {MOST_TERMS} terms")
+        degree = max(self._degrees[left] + self._degrees[right] for _, left, right in terms)
+        self._degrees.append(2 if full or kind != SUM else min(degree, 2))
+        self._operations[len(self._degrees) - 1] = _Operation(kind, terms)
+        return len(self._degrees) - 1
+
+    def _last_uses(self, results: Sequence[int]) -> dict[int, int]:
+        """For each value that the results need, the last value computed from it."""
+        last_use = dict.fromkeys(results, -1)
+        for value, operation in reversed(self._operations.items()):
+            if value in last_use:
+                for _, left, right in operation.terms:
+                    last_use.setdefault(left, value)
+                    last_use.setdefault(right, value)
+        return last_use
+
+
+def _copy(value: Scalar) -> list[tuple[float, int, int]]:
+    return [(0.0, ONE, ONE) if value is None else (1.0, value, ONE)]
