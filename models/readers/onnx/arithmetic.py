@@ -11,6 +11,7 @@ from onnx import TensorProto
 from ... import nonlinearities
 from ...functions import RELU, clip
 from ...nonlinearities import Nonlinearity
+from .sums import Sums
 from .tensors import Tensor, Trace, Unsupported, is_traced, require_small
 from .terms import Term
 
@@ -163,6 +164,22 @@ def _extreme(sign: float, trace: Trace, first: Tensor, second: Tensor) -> Tensor
     return trace.elementwise(limit, data)
 
 
+def _either(trace: Trace, condition: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """`torch.lerp` chooses between two spellings of one blend, by the size of its gate."""
+
+    def common(*arms: Term | np.ndarray) -> Term:
+        sums = Sums(trace.terms, set())
+        one, other = (sums.find_blend(sums.opened(arm)) if isinstance(arm, Term) else None for arm in arms)
+        if one and other and one[:3] == other[:3] and one.rest.plus(other.rest, -1.0).is_zero:
+            assert isinstance(arms[0], Term)
+            return arms[0]
+        raise Unsupported("chooses elements by the data")
+
+    if not is_traced(first):
+        raise Unsupported("chooses elements by the data")
+    return trace.elementwise(common, *np.broadcast_arrays(condition, first, second)[1:])
+
+
 def _prelu(trace: Trace, data: Tensor, slope: Tensor) -> Tensor:
     def leak(term: Term, share: np.ndarray) -> Term:
         return trace.terms.sum((share, term), (1 - share, trace.terms.apply(RELU, term)))
@@ -236,6 +253,7 @@ ARITHMETIC: dict[str, Callable[..., Tensor]] = {
     "Clip": _clip,
     "Max": partial(_extreme, 1.0),
     "Min": partial(_extreme, -1.0),
+    "Where": _either,
     "PRelu": _prelu,
     "ReduceSum": partial(_reduce, False),
     "ReduceMean": partial(_reduce, True),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import NodeProto, TensorProto
+from onnx import NodeProto
 
 from .file import attributes
 from .tensors import Tensor, Unsupported, is_traced, require_small
@@ -62,9 +62,10 @@ def output_shapes(
         name: value for name, value in zip(node.input, inputs, strict=True) if isinstance(value, np.ndarray)
     }
     constants = {name: value for name, value in given.items() if not is_traced(value)}
+    real = next((value.dtype for value in constants.values() if value.dtype.kind == "f"), np.dtype("f"))
     types = {
         name: onnx.helper.make_tensor_type_proto(
-            onnx.helper.np_dtype_to_tensor_dtype(value.dtype) if name in constants else TensorProto.FLOAT,
+            onnx.helper.np_dtype_to_tensor_dtype(value.dtype if name in constants else real),
             value.shape,
         )
         for name, value in given.items()

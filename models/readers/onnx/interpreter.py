@@ -61,6 +61,8 @@ class Interpreter:
         self.visited: set[str] = set()
         self.sound = 0
         """The values computed before the first opaque one: how well the assumed axes fit."""
+        self.clashed = False
+        """Whether shapes did not agree, as when a file declares a dynamic batch but needs a batch of one."""
         self.ran_out = False
         """Whether a slice of the data was empty, as after a washout that is longer than the sequence."""
 
@@ -78,6 +80,7 @@ class Interpreter:
                 results = self._execute(node, scope)
             except (*MALFORMED, InputError) as error:
                 if not self.surveying:
+                    self.clashed |= not isinstance(error, InputError)
                     raise _refusal(node, error) from None
                 results = []
             for index, name in enumerate(node.output):
@@ -132,7 +135,7 @@ class Interpreter:
     def _compute(self, name: str, node: NodeProto, inputs: list[Any]) -> list[Any]:
         if name in MEASURES:
             return [MEASURES[name](*inputs, **settings(node, MEASURES[name]))]
-        if name in MOVES:
+        if name in MOVES and not (name == "Where" and is_traced(inputs[0])):
             return self._move(name, node, inputs)
         if not any(map(is_traced, tensors_in(inputs))):
             return [np.asarray(result) for result in fold(node, inputs, self.opsets)]
@@ -205,10 +208,10 @@ def tensors_in(values: Iterable[Any]) -> list[np.ndarray]:
     return [part for part in parts if isinstance(part, np.ndarray)]
 
 
-def settings(node: NodeProto, function: Callable[..., Any]) -> dict[str, Any]:
+def settings(node: NodeProto, function: Callable[..., Any], without: Iterable[str] = ()) -> dict[str, Any]:
     """A node's attributes, each of which `function` must take."""
     given = attributes(node)
-    for name in sorted(given.keys() - _parameters(function)):
+    for name in sorted(given.keys() - _parameters(function).difference(without)):
         raise InputError(
             f"The attribute {name!r} of {describe(node)} is not supported. "
             "Export the model again with a standard exporter and opset 13 or later."

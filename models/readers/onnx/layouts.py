@@ -1,6 +1,6 @@
 """Ways to read the axes of a graph's inputs. A file does not name its time axis, so each way is tried."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -15,6 +15,9 @@ from .arithmetic import FLOAT_TYPES
 from .file import declared_shape
 from .tensors import Trace
 from .terms import Term
+
+_STEPS, _SAMPLES = 5, 3
+"""The sizes at which dynamic axes are traced."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,8 @@ def is_float(value: ValueInfoProto) -> bool:
     return value.type.tensor_type.elem_type in FLOAT_TYPES
 
 
-def layouts(main: ValueInfoProto, *, timed: bool = True) -> Iterator[Layout]:
-    """The likeliest first. Dynamic axes get small sizes, and then a batch of one."""
+def layouts(main: ValueInfoProto, *, timed: bool = True) -> list[Layout]:
+    """The likeliest first."""
     declared = declared_shape(main)
     require_at_most(len(declared), 5, "axes in one input")
     axes = [*range(len(declared)), None]
@@ -93,15 +96,18 @@ def layouts(main: ValueInfoProto, *, timed: bool = True) -> Iterator[Layout]:
             f"The input {main.name!r} has too many dynamic axes. Export it with fixed feature sizes."
         )
     pairs.sort(key=lambda pair: (size(pair[0], 2) == 1, pair[0] == len(declared) - 1))
-    found = []
-    for (steps, samples), (time, batch) in product([(5, 3), (5, 1)], pairs):
-        # With one sample and one step, nothing would show that the dynamic axis is not a batch.
-        if samples > 1 or size(time, steps) > 1 or not timed:
-            sizes = (size(time, steps), size(batch, samples))
-            found.append(
-                Layout(len(declared), time, batch, *sizes, time in dynamic, batch in dynamic and samples > 1)
-            )
-    yield from dict.fromkeys(found)
+    return [
+        Layout(
+            len(declared),
+            time,
+            batch,
+            size(time, _STEPS),
+            size(batch, _SAMPLES),
+            time in dynamic,
+            batch in dynamic,
+        )
+        for time, batch in pairs
+    ]
 
 
 def feed_signals(trace: Trace, feeds: Sequence[Feed], scope: dict[str, Any]) -> Term:

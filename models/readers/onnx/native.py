@@ -23,6 +23,11 @@ from .terms import Carried, Term
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 _NAMED = ("Relu", "Tanh", "Sigmoid", "Affine", "LeakyRelu", "ScaledTanh", "HardSigmoid", "Elu", "Softsign")
+_FOREIGN = {
+    "RNN": {"linear_before_reset", "input_forget"},
+    "GRU": {"input_forget"},
+    "LSTM": {"linear_before_reset"},
+}
 _FIRST_STATE = 5
 
 
@@ -32,7 +37,7 @@ def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[
     sequence, weights, recurrent, bias, lengths, *starts, peepholes = inputs[:8]
     if interpreter.surveying:
         return interpreter.opaque(node, inputs, describe(node))
-    options = settings(node, build_cell)
+    options = settings(node, build_cell, without=_FOREIGN[node.op_type])
     if any(isinstance(value, Unknown) or is_traced(value) for value in (weights, recurrent, bias, peepholes)):
         raise InputError(
             f"The weights of {describe(node)} are not stored in the file. Export it with its parameters."

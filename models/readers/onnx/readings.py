@@ -46,7 +46,7 @@ class Misfit(InputError):
     def __init__(self, message: str, interpreter: Interpreter) -> None:
         super().__init__(message)
         self.reached = (interpreter.sound, len(interpreter.visited))
-        self.ran_out = interpreter.ran_out
+        self.ran_out, self.clashed = interpreter.ran_out, interpreter.clashed
 
 
 @contextmanager
@@ -58,7 +58,9 @@ def tracing(onnx_model: ModelProto, layout: Layout) -> Iterator[Interpreter]:
         raise Misfit(str(error), interpreter) from None
 
 
-def read_with(candidates: Iterable[Layout], attempt: Callable[[Layout], Reading]) -> Reading:
+def read_with(
+    candidates: Iterable[Layout], attempt: Callable[[Layout], Reading], *, one_step: bool = False
+) -> Reading:
     """The reading under the first layout that fits, or else the refusal that got furthest."""
     refusals: list[tuple[tuple[int, int], str]] = []
     pending = list(candidates)
@@ -69,6 +71,9 @@ def read_with(candidates: Iterable[Layout], attempt: Callable[[Layout], Reading]
             refusals.append((refusal.reached, str(refusal)))
             if refusal.ran_out and layout.free_steps and layout.steps < _LONG_SEQUENCE:
                 pending.append(replace(layout, steps=_LONG_SEQUENCE))
+            # With one sample and one step, nothing would show that the dynamic axis is not a batch.
+            if refusal.clashed and layout.free_samples and (layout.steps > 1 or one_step):
+                pending.append(replace(layout, samples=1, free_samples=False))
             continue
         if layout.free_steps or layout.free_samples:
             steps, samples = layout.steps + 35 * layout.free_steps, layout.samples - layout.free_samples

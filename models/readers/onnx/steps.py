@@ -24,6 +24,7 @@ from .outputs import read_head
 from .pairing import pair
 from .readings import Reading, read_with, signal_inputs, tracing
 from .sequences import state_inputs
+from .tensors import Unknown
 from .terms import Carried, Term
 
 RENAME = (
@@ -34,7 +35,9 @@ RENAME = (
 
 def read_step(onnx_model: ModelProto) -> Reading:
     main = signal_inputs(onnx_model.graph)[0]
-    return read_with(layouts(main, timed=False), lambda layout: _trace_step(onnx_model, layout))
+    return read_with(
+        layouts(main, timed=False), lambda layout: _trace_step(onnx_model, layout), one_step=True
+    )
 
 
 def _run(
@@ -69,6 +72,9 @@ def _trace_step(onnx_model: ModelProto, layout: Layout) -> Reading:
         outputs = {name: scope[name] for name in interpreter.output_names}
         pairs, certain = pair({name: scope[name].size for name in sources}, sizes(outputs))
         signals = [feed for feed in feeds if feed.name not in pairs]
+        lost = next((value.reason for value in outputs.values() if isinstance(value, Unknown)), None)
+        if lost and not pairs:
+            raise InputError(f"Its step cannot be read, because {lost}. {_way_out(onnx_model)}")
         if not pairs or not signals:
             fault = (
                 "No output matches an input as its next value" if signals else "Each input looks like a state"
@@ -163,7 +169,7 @@ def read_function(onnx_model: ModelProto) -> Reading:
                 head.names,
             )
 
-    return read_with(layouts(signal_inputs(onnx_model.graph)[0], timed=False), attempt)
+    return read_with(layouts(signal_inputs(onnx_model.graph)[0], timed=False), attempt, one_step=True)
 
 
 def close_loop(mlp: Model, options: ReadOptions) -> Model:

@@ -23,6 +23,10 @@ class Sum(NamedTuple):
             factors[term] = factors.get(term, 0.0) + factor * own
         return Sum({t: f for t, f in factors.items() if f.any()}, self.offset + factor * other.offset)
 
+    @property
+    def is_zero(self) -> bool:
+        return not self.factors and not self.offset.any()
+
     def among(self, terms: set[Term]) -> Sum:
         return Sum({t: f for t, f in self.factors.items() if t in terms}, np.zeros_like(self.offset))
 
@@ -46,7 +50,7 @@ class Sums:
         if term not in self.flat:
             total = Sum({}, term.data[0])
             for operand, factor in zip(term.operands, term.data[1:], strict=True):
-                inner = self._opened(operand)
+                inner = self.opened(operand)
                 # A scaler around a layer stays a step of its own.
                 scales_layer = (abs(factor) != 1).any() and any(t.kind == "linear" for t in inner.factors)
                 total = total.plus(_alone(operand) if scales_layer else inner, factor)
@@ -75,12 +79,12 @@ class Sums:
         """Each way to read a term as (α z + β) ∘ other, as (z, α z + β, other)."""
         if term.kind == "product" and term not in self.whole:
             for first, second in (term.operands, term.operands[::-1]):
-                opening = self._opened(first)
+                opening = self.opened(first)
                 gate = next(iter(opening.factors), None)
                 if gate and len(opening.factors) == 1 and gate.kind == "apply" and gate.data.is_gate:
-                    yield gate, opening, self._opened(second)
+                    yield gate, opening, self.opened(second)
 
-    def _opened(self, term: Term) -> Sum:
+    def opened(self, term: Term) -> Sum:
         return self.flatten(term) if term.kind == "sum" and term not in self.whole else _alone(term)
 
     def _term(self, total: Sum) -> Term:

@@ -6,6 +6,8 @@ the same expression of their own step's input and of still earlier values.
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 from onnx import ModelProto
 
@@ -22,6 +24,8 @@ NO_STATE = (
     "NNARX, give --output-lags, --input-lags and --regressor."
 )
 _FEWEST_STEPS = 3
+_WEIGHTED = ("MatMul", "Gemm", "Mul", "Conv")
+"""A cell that repeats uses its weights more than once."""
 
 
 def read_unrolled(onnx_model: ModelProto) -> Reading:
@@ -30,7 +34,10 @@ def read_unrolled(onnx_model: ModelProto) -> Reading:
     candidates = [
         layout for layout in layouts(main) if layout.steps >= _FEWEST_STEPS and not layout.free_steps
     ]
-    if not candidates:
+    operands = Counter(
+        name for node in onnx_model.graph.node if node.op_type in _WEIGHTED for name in node.input
+    )
+    if not candidates or max(operands.values(), default=0) < 2:
         raise InputError(NO_STATE)
     return read_with(candidates, lambda layout: _trace(onnx_model, layout))
 
@@ -96,6 +103,7 @@ class _Roller:
         self.lines: dict[Term, list[Term]] = {}
         """For each form of a delayed value, its states: one step back, two steps back, ..."""
         self.updates: dict[Term, Term] = {}
+        self.projections: dict[bytes, bool] = {}
         self.seen: set[tuple[Term, int]] = set()
 
     def roll(self, term: Term, time: int) -> Term:
@@ -124,7 +132,7 @@ class _Roller:
         pending = list(self.seen)
         while pending:
             term, time = pending.pop()
-            if time >= longest and self._form(term) not in self.lines:
+            if time > longest and self._form(term) not in self.lines:
                 raise InputError(f"Its steps differ from each other. {ONE_STEP}")
             found = {(delay.operands[0], time - delay.data) for delay in _delays(self._settled(term))}
             pending += found - self.seen
@@ -151,17 +159,22 @@ class _Roller:
     def _delayed(self, term: Term, lag: int) -> Term:
         if term.kind == "delay":
             return self._delayed(term.operands[0], lag + term.data)
-        if term.kind in ("pick", "join") or _only_reads(term):
+        if term.kind in ("pick", "join") or self._only_reads(term):
             return self.terms.rebuilt(term, [self._delayed(operand, lag) for operand in term.operands])
         return self.terms.make("delay", term.size, [term], lag)
+
+    def _only_reads(self, term: Term) -> bool:
+        """Whether a term is an affine map of one value, other than a projection whose result is fed back."""
+        if term.kind == "sum" and len(term.operands) == 1:
+            return term.operands[0].kind != "linear" or self._only_reads(term.operands[0])
+        if term.kind != "linear" or term.size >= term.operands[0].size:
+            return term.kind == "linear"
+        key = term.data.tobytes()
+        if key not in self.projections:
+            earlier = (part.data for part in subterms(term.operands) if part.kind == "linear")
+            self.projections[key] = any(np.array_equal(matrix, term.data) for matrix in earlier)
+        return not self.projections[key]
 
 
 def _delays(term: Term) -> list[Term]:
     return [part for part in subterms([term], through_delays=False) if part.kind == "delay"]
-
-
-def _only_reads(term: Term) -> bool:
-    """Whether a term is an affine map of one value, and not a projection that makes a smaller state."""
-    if term.kind == "sum" and len(term.operands) == 1:
-        return term.operands[0].kind != "linear" or _only_reads(term.operands[0])
-    return term.kind == "linear" and term.size >= term.operands[0].size
