@@ -21,6 +21,7 @@ from .published import published_residuals
 from .results import ModelResult, Verification
 from .witness import narrow_claim, witness_of
 
+CERTIFICATE_SUFFIX = ".cert.json"
 MAX_CERTIFICATE_BYTES = 512 * 2**20
 
 

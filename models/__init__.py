@@ -1,8 +1,6 @@
 """The model graph, the cells, file readers and compiled simulation."""
 
-from .box import Box
-from .builder import GraphBuilder
-from .errors import InputError
-from .graph import Model, ModelInfo
+import lazy_loader
 
-__all__ = ["Box", "GraphBuilder", "InputError", "Model", "ModelInfo"]
+# The names in __init__.pyi load on first use, so that each command imports only what it needs.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -81,3 +81,11 @@ def models(kinds=KINDS, scales=(0.1, 0.3, 0.6, 1.0, 2.0), max_units=4):
         scale=st.sampled_from(scales),
         feedthrough=st.booleans(),
     )
+
+
+def within(box, rng, *shape):
+    """Points of a box, half of them at corners. Open sides end at ±30."""
+    low, high = np.maximum(box.low, -30), np.minimum(box.high, 30)
+    share = rng.uniform(size=(*shape, len(box)))
+    share = np.where(rng.uniform(size=(*shape, 1)) < 0.5, share.round(), share)
+    return np.clip(low + share * (high - low), low, high)

@@ -16,7 +16,7 @@ from .small_gain import SmallGainEvidence, check_form
 
 
 class LocalEvidence(Evidence):
-    """The set ‖L (x − state)‖ ≤ radius, with the metric L of `invariance`; `state` nearly rests under `input`.
+    """The set ‖L (x − state)‖ ≤ radius, with the metric L of `invariance`, about a near equilibrium.
 
     `invariance` is for the form of differences from that point, and `contraction` for the derivative's.
     """

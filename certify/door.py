@@ -1,0 +1,187 @@
+"""The one door to export: nothing is written unless the checker has proved the weights as they are written."""
+
+import hashlib
+import io
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+
+from ..models.box import RangeLike
+from ..models.errors import InputError
+from ..models.files import write_atomically
+from ..models.graph import Model
+from ..models.loading import ModelSource, load
+from ..models.options import ReadOptions
+from ..models.progress import Progress, silent
+from ..models.saved import save
+from ..models.writers.rounding import single_precision
+from .results import Effort, ModelResult
+from .stored import CERTIFICATE_SUFFIX, save_certificate
+from .verdict import WarmStart, check_model, input_box
+
+Target: TypeAlias = Literal["onnx", "c", "casadi", "torch"]
+
+_SUFFIXES: dict[str, Target] = {".onnx": "onnx", ".c": "c", ".casadi": "casadi", ".pt": "torch"}
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    """`result` is the check of the model as written. If `refusal` is set, nothing was written."""
+
+    result: ModelResult
+    refusal: str | None = None
+    files: tuple[Path, ...] = ()
+    """The export, any header, the file that `verify` reads if that is another, and the certificate."""
+    artifact: Any = None
+    """The ONNX bytes, the C source, the `casadi.Function` or the `torch.nn.Module`."""
+
+    @property
+    def passed(self) -> bool:
+        return self.refusal is None
+
+
+class _Draft(NamedTuple):
+    model: Model
+    """Exactly what the artifact computes."""
+    artifact: Any
+    contents: Callable[[], dict[str, str | bytes]]
+    """By file suffix; "" is the export's own."""
+
+
+def export(
+    source: ModelSource,
+    input_range: RangeLike | None = None,
+    *,
+    to: Target | None = None,
+    path: str | os.PathLike[str] | None = None,
+    effort: Effort = "quick",
+    options: ReadOptions | None = None,
+    warm_start: WarmStart = None,
+    max_rate: float | None = None,
+    max_gain: float | None = None,
+    progress: Progress = silent,
+) -> Export:
+    """Round a model to float32, prove it over the whole range, and only then hand it out.
+
+    `to` defaults to what the suffix of `path` says. Without a path, the result holds the artifact alone.
+    """
+    path = None if path is None else Path(path)
+    target = _target(to, path)
+    original = load(source, options)
+    original.require_output()
+    box = input_box(original, input_range)
+    draft = _DRAFTS[target](original.with_info(input_range=box), path.stem if path else "model")
+    written = draft.model.with_info(path=original.info.path, part=None, file_sha256=None)
+    if target == "onnx":
+        written = written.with_info(file_sha256=hashlib.sha256(draft.artifact).hexdigest())
+    result = check_model(
+        written, box, effort=effort, warm_start=warm_start, max_rate=max_rate, progress=progress
+    )
+    if refusal := _refusal(result, max_rate, max_gain):
+        return Export(result, refusal)
+    if path is None:
+        return Export(result, artifact=draft.artifact)
+    files = _write(draft, result, path, target, original.info.path)
+    return Export(
+        replace(result, model=result.model.with_info(path=str(files[-2]))), None, files, draft.artifact
+    )
+
+
+def _target(to: Target | None, path: Path | None) -> Target:
+    if to is None and path is not None:
+        to = _SUFFIXES.get(path.suffix.lower())
+    if to is None or to not in get_args(Target):
+        raise InputError(f"Say what to export with --to: {', '.join(get_args(Target))}.")
+    if path is not None and (path.is_dir() or (to == "c" and path.suffix.lower() == ".h")):
+        raise InputError(f"Cannot export to {path}. Name the file to write, such as model.onnx or model.c.")
+    return to
+
+
+def _refusal(result: ModelResult, max_rate: float | None, max_gain: float | None) -> str | None:
+    constants = result.constants
+    if result.verdict != "proved" or constants is None:
+        return f"only proved models are exported, and this one is {result.verdict}"
+    for symbol, value, limit in (("λ", constants.rate, max_rate), ("γ", constants.gain, max_gain)):
+        if limit is not None and not value <= limit:
+            return f"the proved {symbol} is {value:.6g}, above the limit of {limit:g}"
+    return None
+
+
+def _write(
+    draft: _Draft, result: ModelResult, path: Path, target: Target, source: str | None
+) -> tuple[Path, ...]:
+    contents = {
+        path.with_suffix(suffix) if suffix else path: data for suffix, data in draft.contents().items()
+    }
+    # `verify` cannot read C, CasADi or a pickled module, so those get the same model beside them.
+    graph = [] if target == "onnx" else [path.with_name(f"{path.name}.model.json")]
+    certificate = path.with_name(path.name + CERTIFICATE_SUFFIX)
+    files = (*contents, *graph, certificate)
+    if source is not None and Path(source).resolve() in [file.resolve() for file in files]:
+        raise InputError(f"The export would replace its own source, {source}. Choose another path.")
+    for header in list(contents)[1:]:
+        if header.is_file() and b"written by rnncert" not in header.read_bytes()[:100]:
+            raise InputError(
+                f"The export would replace {header}, which it did not write. Choose another path."
+            )
+    # The export itself comes last, so that it never stands there without its certificate.
+    assert result.certificate is not None
+    save_certificate(result.certificate, certificate)
+    for file in graph:
+        save(result.model, file)
+    for file, data in reversed(contents.items()):
+        write_atomically(file, data)
+    return files
+
+
+def _onnx_draft(model: Model, stem: str) -> _Draft:
+    from ..models.writers.onnx import to_onnx
+
+    data = to_onnx(model)
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "export.onnx")).write_bytes(data)
+        return _Draft(load(file), data, lambda: {"": data})
+
+
+def _c_draft(model: Model, stem: str) -> _Draft:
+    from ..models.writers.c import c_name, to_c, to_c_header
+
+    model = single_precision(model)
+    source = to_c(model, c_name(stem))
+    return _Draft(model, source, lambda: {"": source, ".h": to_c_header(model, c_name(stem))})
+
+
+def _casadi_draft(model: Model, stem: str) -> _Draft:
+    from ..models.writers.casadi import to_casadi
+
+    model = single_precision(model)
+    function = to_casadi(model)
+
+    def contents() -> dict[str, str | bytes]:
+        with tempfile.TemporaryDirectory() as folder:
+            function.save(str(file := Path(folder, "export.casadi")))
+            return {"": file.read_bytes()}
+
+    return _Draft(model, function, contents)
+
+
+def _torch_draft(model: Model, stem: str) -> _Draft:
+    from ..models.writers.torch import to_torch
+
+    # ONNX's recurrent nodes have torch's structure, so their rounded weights are the module's too.
+    model = single_precision(_onnx_draft(model, stem).model)
+    module = to_torch(model)
+
+    def contents() -> dict[str, str | bytes]:
+        import torch
+
+        torch.save(module, stream := io.BytesIO())
+        return {"": stream.getvalue()}
+
+    return _Draft(model, module, contents)
+
+
+_DRAFTS = {"onnx": _onnx_draft, "c": _c_draft, "casadi": _casadi_draft, "torch": _torch_draft}
