@@ -66,18 +66,17 @@ class Equilibria:
     def target(self, setpoint: Array, near: Equilibrium | None = None) -> Target:
         """The equilibrium whose output is nearest, with each output measured as a share of its range."""
         found = None if near is None else self._approach(setpoint, near)
-        if found is None or self._miss(setpoint, found.output) > _REACHED:
+        least = np.inf if found is None else self._miss(setpoint, found.output)
+        if least > _REACHED:
             # A static map need not be monotone, so a local search may end in the wrong valley.
             misses = self._miss(setpoint, self._outputs)
-            for index in np.argsort(misses)[: 4 if found is None else 1]:
-                other = self._approach(setpoint, self.samples[index])
-                if (
-                    found is None
-                    or self._miss(setpoint, other.output) < self._miss(setpoint, found.output) - _REACHED
-                ):
-                    found = other
+            for index in np.argsort(misses)[:4]:
+                if least > _REACHED and (near is None or misses[index] < least):
+                    other = self._approach(setpoint, self.samples[index])
+                    if (miss := self._miss(setpoint, other.output)) < least:
+                        found, least = other, miss
         assert found is not None
-        return Target(setpoint, found, bool(self._miss(setpoint, found.output) <= _REACHED))
+        return Target(setpoint, found, bool(least <= _REACHED))
 
     def inverse_gain(self, equilibrium: Equilibrium) -> Array:
         """The least-squares inverse of the static gain, with signals measured as shares of their ranges."""
@@ -106,7 +105,8 @@ class Equilibria:
                 room = (limits.low - point.input) / limits.radius, (limits.high - point.input) / limits.radius
                 wanted = (setpoint - point.output) / self.output_span
                 move = limits.radius * lsq_linear(self._scaled_gain(point), wanted, room, method="bvls").x
-            while (abs(move) > 1e-12 * limits.radius).any():
+            # A move that promises next to nothing ends the search.
+            while self._miss(setpoint, point.output + point.static_gain @ move) < miss * (1 - 1e-12):
                 trial = self.at(point.input + move, point)
                 if self._miss(setpoint, trial.output) < miss:
                     break

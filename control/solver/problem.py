@@ -24,6 +24,15 @@ class Cost:
         for name in ("state_weight", "input_weight", "terminal_weight"):
             object.__setattr__(self, name, frozen_array(getattr(self, name)))
 
+    def of(self, states: Array, inputs: Array, goal: Equilibrium) -> float:
+        errors = states - goal.state
+        terms = [
+            (errors[: self.horizon], self.state_weight),
+            (inputs - goal.input, self.input_weight),
+            (errors[self.horizon :], self.terminal_weight),
+        ]
+        return float(sum(np.vdot(rows @ weight, rows) for rows, weight in terms))
+
 
 class Plan(NamedTuple):
     inputs: Array

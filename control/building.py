@@ -1,0 +1,132 @@
+"""From a model to a controller."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+from pydantic import ValidationError
+
+from ..certify.cost_weights import WeightLike
+from ..certify.results import Effort, ModelResult
+from ..models.box import RangeLike, parse_range
+from ..models.errors import InputError
+from ..models.loading import ModelSource, load
+from ..models.options import ReadOptions
+from ..models.progress import Progress, silent
+from ..verification.detector import DisturbanceEvidence
+from .blueprint import Blueprint, OffsetFree
+from .controller import Nmpc
+from .design import ControllerDesign, require_covered
+from .equilibrium import Equilibria
+from .offset_free import DisturbanceNmpc, IntegralNmpc
+from .robust.controller import RobustNmpc
+from .signals import signal_vector
+from .tuning import CertificateSource, ObserverMethod, certified, choose_observer, choose_weights
+
+_DISTURBANCE_WEIGHT = 0.1
+
+
+def nmpc(
+    source: ModelSource,
+    input_range: RangeLike | None = None,
+    *,
+    offset_free: OffsetFree | None = None,
+    horizon: int = 20,
+    q: WeightLike | None = None,
+    r: WeightLike | None = None,
+    s: WeightLike | None = None,
+    m: int | None = None,
+    observer: ObserverMethod = "auto",
+    observer_weight: float | None = None,
+    gain_margin: float = 4.0,
+    iterations: int = 50,
+    initial_input: ArrayLike | None = None,
+    initial_state: ArrayLike | None = None,
+    certificate: CertificateSource | None = None,
+    effort: Effort = "quick",
+    options: ReadOptions | None = None,
+    progress: Progress = silent,
+) -> Nmpc:
+    """An NMPC whose model, observer and weights the certifier accepts. It raises `NotCertified` otherwise.
+
+    Whatever is left out of (q, r, s, m) is chosen so that the design passes. `observer_weight` is the share
+    of each output error that the observer removes at once. `gain_margin` is that of the integral action. The
+    plant starts at `initial_state`, or at rest under `initial_input`, or else at rest where it is first
+    measured.
+    """
+    if offset_free not in (None, "disturbance", "integral"):
+        raise InputError(
+            f"offset_free cannot be {offset_free!r}. Choose disturbance or integral, or leave it out."
+        )
+    if offset_free == "disturbance" and observer != "auto":
+        raise InputError("Disturbance estimation has an observer of its own. Leave observer out.")
+    if observer_weight is not None and not 0 < observer_weight <= 1:
+        raise InputError(f"observer_weight is {observer_weight}. Give a share above 0 and at most 1.")
+    model = load(source, options)
+    model.require_output()
+    result = certified(model, input_range, certificate, effort, progress)
+    progress("Designing the observer", 0.0)
+    if offset_free == "disturbance":
+        evidence = DisturbanceEvidence(weight=observer_weight or _DISTURBANCE_WEIGHT)
+    else:
+        evidence = choose_observer(result, observer, observer_weight)
+    design = drawn_up(
+        result,
+        input_range,
+        (q, r, s, m),
+        initial_input,
+        initial_state,
+        observer=evidence,
+        horizon=horizon,
+        iterations=iterations,
+        gain_margin=gain_margin if offset_free == "integral" else None,
+    )
+    return controller_for(design)
+
+
+def controller_for(design: ControllerDesign) -> Nmpc:
+    plan = design.blueprint
+    if plan.robust is not None:
+        return RobustNmpc(design)
+    if plan.gain_margin is not None:
+        return IntegralNmpc(design)
+    return DisturbanceNmpc(design) if isinstance(plan.observer, DisturbanceEvidence) else Nmpc(design)
+
+
+def drawn_up(
+    result: ModelResult,
+    input_range: RangeLike | None,
+    weights: tuple[WeightLike | None, WeightLike | None, WeightLike | None, int | None],
+    initial_input: ArrayLike | None,
+    initial_state: ArrayLike | None,
+    **fields: Any,
+) -> ControllerDesign:
+    """The design with this (q, r, s, m) completed, this start, and these further fields of the blueprint."""
+    model = result.model
+    limits = result.input_range if input_range is None else parse_range(input_range, model.input_size)
+    require_covered(result, limits)
+    equilibria = Equilibria(model, limits, result.state_box)
+    if initial_input is not None and initial_state is not None:
+        raise InputError("Both initial_input and initial_state are given. Keep one.")
+    if initial_input is not None:
+        held = signal_vector(initial_input, model.input_names, "initial input")
+        if not limits.contains(held):
+            raise InputError(f"The initial input lies outside the input range {limits}. Move it inside.")
+        initial_state = equilibria.at(held).state
+    if initial_state is not None:
+        fields["initial_state"] = signal_vector(initial_state, model.state_names, "initial state").tolist()
+    cost = choose_weights(result, equilibria, *weights)
+    try:
+        blueprint = Blueprint(
+            input_limits=limits.pairs(),
+            q=cost.q.tolist(),
+            r=cost.r.tolist(),
+            s=cost.s.tolist(),
+            m=cost.m or 0,
+            **fields,
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        reason = fault["msg"].replace("Input should", "It should")
+        raise InputError(f"{fault['loc'][0]} cannot be {fault['input']!r}. {reason}.") from None
+    assert result.certificate is not None
+    return ControllerDesign(model, result.certificate, blueprint)

@@ -1,0 +1,1 @@
+"""Run a controller on a simulated plant, as a TOML file specifies."""

@@ -1,0 +1,1 @@
+"""NMPC that keeps output limits under bounded disturbances."""
