@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from .output import COULD_NOT_CHECK, PASSED, complain, prepare_streams, show
+from .output import COULD_NOT_CHECK, FAILED, PASSED, complain, prepare_streams, show
 
 # The function `command` of cli/<name>.py. Only the one that runs is imported, to keep start-up short.
 COMMANDS = {
@@ -47,8 +47,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except Exception as error:
         from ..certify.gate.failures import explain
+        from ..models.errors import NotCertified
 
         complain(explain(error))
+        if isinstance(error, NotCertified):
+            return FAILED
     else:
         return PASSED
     return COULD_NOT_CHECK

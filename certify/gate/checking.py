@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
@@ -72,14 +72,20 @@ def check(
     rules = _policy(policy, sources)
     targets = list_targets(sources, stated, rules, policy_must_cover=policy is not True)
 
-    prepared = []
-    for number, target in enumerate(targets):
-        progress(f"Reading {target.name}", number / len(targets))
-        prepared.append(_prepared(target, stated))
-    ready = [job for job in prepared if isinstance(job, Job)]
-    examined = iter(run_jobs(ready, jobs=jobs, scheduler=scheduler, executor=executor, progress=progress))
+    prepared: list[Job | ModelCheck] = []
+
+    def ready() -> Iterator[Job]:
+        for target in targets:
+            progress(f"Reading {target.name}", len(prepared) / len(targets))
+            prepared.append(job := _prepared(target, stated))
+            if isinstance(job, Job):
+                yield job
+
+    done = run_jobs(
+        ready(), len(targets), jobs=jobs, scheduler=scheduler, executor=executor, progress=progress
+    )
     checks = tuple(
-        _with_certificate(next(examined), job, target.certificate) if isinstance(job, Job) else job
+        _with_certificate(done[job], job, target.certificate) if isinstance(job, Job) else job
         for target, job in zip(targets, prepared, strict=True)
     )
     if alone and len(checks) == 1 and checks[0].result is None:

@@ -3,7 +3,7 @@
 import os
 import traceback
 
-from ...models.errors import InputError
+from ...models.errors import InputError, NotCertified
 
 TRACEBACK_SWITCH = "RNNCERT_TRACEBACK"
 
@@ -11,7 +11,7 @@ TRACEBACK_SWITCH = "RNNCERT_TRACEBACK"
 def explain(error: Exception) -> str:
     if os.environ.get(TRACEBACK_SWITCH):
         traceback.print_exception(error)
-    if isinstance(error, InputError):
+    if isinstance(error, InputError | NotCertified):
         return str(error)
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use a smaller model, fewer --jobs or a larger machine."

@@ -168,6 +168,8 @@ def parse_settings(values: Mapping[str, Any], *, policy_keys: Iterable[str] | No
             raise cause from None
         name = str(fault["loc"][0])
         expected = Settings.model_fields[name].description
+        if isinstance(stated[name], str) and fault["type"] in ("float_type", "int_type", "bool_type"):
+            expected = f"{expected}, without quotes"
         raise InputError(f"`{_key(name)}` cannot be {stated[name]!r}. Give {expected}.") from None
 
 

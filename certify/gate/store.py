@@ -13,10 +13,8 @@ from ...models.errors import InputError
 from ...models.files import write_atomically
 from ...models.graph import Model
 from ...verification.certificate import Certificate
-from ..stored import load_certificate, save_certificate
+from ..stored import CERTIFICATE_SUFFIX, load_certificate, save_certificate
 from .results import CertificateFile
-
-SUFFIX = ".cert.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +34,7 @@ def certificate_path(store: str, model: Path, layer: str | None, *, shared: bool
     name = f"{model}{'.' + quote(layer, safe='') if layer else ''}"
     path = Path(store)
     if store.endswith(("/", os.sep)) or path.is_dir() or (shared and not path.suffix):
-        return path / f"{name}{SUFFIX}"
+        return path / f"{name}{CERTIFICATE_SUFFIX}"
     return path.with_name(f"{path.stem}.{name.replace(os.sep, '.')}{path.suffix}") if shared else path
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, Future, as_completed
+from collections.abc import Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from ...models.errors import InputError
 from ...models.progress import Progress
@@ -14,42 +15,67 @@ from .plan import Job
 from .results import ModelCheck
 
 CONNECT_SECONDS = 10
+MANY = 24
+"""From this many models, even stored certificates repay the start of other processes."""
 
 
 def run_jobs(
-    work: Sequence[Job], *, jobs: int, scheduler: str | None, executor: Executor | None, progress: Progress
-) -> list[ModelCheck]:
-    """One check for each job, in order. A job that fails leaves the others alone."""
-    sent = list(work)
+    work: Iterable[Job],
+    count: int,
+    *,
+    jobs: int,
+    scheduler: str | None,
+    executor: Executor | None,
+    progress: Progress,
+) -> dict[Job, ModelCheck]:
+    """Check each of at most `count` jobs. Workers start while the caller still reads the later ones."""
+    kept: list[Job] = []
     if executor is not None:
         opened = nullcontext(executor)
     elif scheduler is not None:
         opened = _dask_executor(scheduler)
+    elif jobs > 1 and count >= MANY:
+        opened = _process_pool(jobs)
     else:
-        sent = [job for job in work if not job.light]
-        processes = min(jobs, len(sent))
-        sent, opened = (sent, _process_pool(processes)) if processes > 1 else ([], nullcontext(Executor()))
+        kept = list(work)
+        work = [job for job in kept if not job.light]
+        if min(jobs, len(work)) > 1:
+            kept, opened = [job for job in kept if job.light], _process_pool(min(jobs, len(work)))
+        else:
+            work, opened = [], nullcontext(Executor())
 
     done: dict[Job, ModelCheck] = {}
+    futures: dict[Future[ModelCheck], Job] = {}
 
     def step(job: Job, task: str, share: float) -> None:
-        overall = (len(done) + share) / len(work)
-        progress(f"{job.name}: {task}" if len(work) > 1 else task, overall)
+        progress(
+            f"{job.name}: {task}" if count > 1 else task, (len(done) + share) / (len(kept) + len(futures))
+        )
 
     with opened as pool:
-        futures = {pool.submit(examine, job): job for job in sent}
         try:
-            for job in (job for job in work if job not in sent):
-                done[job] = examine(job, lambda task, share, job=job: step(job, task, share))
+            for job in work:
+                futures[_submit(pool, job)] = job
+            for job in kept:
+                done[job] = examine(job, partial(step, job))
             if futures:
-                progress(f"Checking {len(work)} models", len(done) / len(work))
+                progress("Checking the models", len(done) / count)
             for future in as_completed(futures):
                 done[futures[future]] = _outcome(future, futures[future])
-                progress(f"Checked {len(done)} of {len(work)} models", len(done) / len(work))
+                progress(f"Checked {len(done)} of {count} models", len(done) / count)
         finally:
             for future in futures:
                 future.cancel()
-    return [done[job] for job in work]
+    return done
+
+
+def _submit(pool: Executor, job: Job) -> Future[ModelCheck]:
+    try:
+        return pool.submit(examine, job)
+    except BrokenExecutor as error:
+        refused: Future[ModelCheck] = Future()
+        refused.set_exception(error)
+        return refused
 
 
 def _outcome(future: Future[ModelCheck], job: Job) -> ModelCheck:

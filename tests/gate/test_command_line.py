@@ -13,6 +13,7 @@ from random_models import random_model
 from rnncert.certify.gate.settings import Settings
 from rnncert.cli import check as check_command
 from rnncert.cli.main import COMMANDS, main
+from rnncert.models.errors import NotCertified
 from rnncert.models.loading import load
 from rnncert.models.options import ReadOptions
 
@@ -102,7 +103,11 @@ def test_an_unreadable_model_still_has_its_entry():
 
 @pytest.mark.parametrize(
     ("failure", "code", "message"),
-    [(KeyError("x"), 2, "Internal error (KeyError"), (KeyboardInterrupt(), 130, "Interrupted")],
+    [
+        (KeyError("x"), 2, "Internal error (KeyError"),
+        (KeyboardInterrupt(), 130, "Interrupted"),
+        (NotCertified("No proof."), 1, "No proof."),
+    ],
 )
 def test_crashes_and_interrupts_show_no_traceback(failure, code, message, monkeypatch, capsys):
     def fail(*_, **__):

@@ -55,7 +55,9 @@ def test_a_lost_worker_is_an_error(run):
     assert "worker stopped" in run(executor=Losing()).models[0].error
 
 
-def test_processes_give_the_same_results(run):
+@pytest.mark.parametrize("many", [2, 24])
+def test_processes_give_the_same_results(run, many, monkeypatch):
+    monkeypatch.setattr(workers, "MANY", many)
     assert to_json(run(jobs=2)) == to_json(run())
 
 
