@@ -65,7 +65,7 @@ def reach(
         if safe_outputs is None
         else parse_range(safe_outputs, model.output_size, "range of safe outputs", finite=False)
     )
-    distribution = distribution or Steps()
+    distribution = Steps() if distribution is None else distribution
     if isinstance(distribution, Windows):
         distribution.require_inside(box)
     count = sample_count(epsilon, beta, 2 * model.output_size)

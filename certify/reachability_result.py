@@ -1,6 +1,7 @@
 """What a reachability question asks, and its answer."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -102,6 +103,13 @@ class Reachability:
     def passes(self, require: Requirement = "statistical") -> bool:
         return self.safety in (None, "proved", require)
 
+    @property
+    def input_columns(self) -> tuple[str, ...]:
+        """The header of a saved violation: the model's names, unless one might not read back as written."""
+        names = self.model.input_names
+        plain = all(re.fullmatch(r"[^\W\d]\w*", name) for name in names)
+        return names if plain else tuple(f"u{index + 1}" for index in range(len(names)))
+
     def save_violation(self, inputs_path: str | os.PathLike[str], state_path: str | os.PathLike[str]) -> None:
         """Write the offending run in the files that `simulate` reads."""
         from ..models.state_files import write_state
@@ -109,5 +117,5 @@ class Reachability:
 
         if (violation := self.violation) is None:
             raise ValueError("No run leaves the safe outputs, so there is no violation to save.")
-        write_atomically(inputs_path, csv_text(self.model.input_names, violation.inputs))
+        write_atomically(inputs_path, csv_text(self.input_columns, violation.inputs))
         write_state(state_path, self.model, violation.initial_state)

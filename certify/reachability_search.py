@@ -136,8 +136,8 @@ def _climb(
     drawn = [_starts(conditions, extreme, starts, generator) for extreme in extremes]
     initial, inputs, times = map(np.concatenate, zip(*drawn, strict=True))
     cotangent = np.zeros((len(inputs), conditions.horizon, model.output_size))
-    for lane, time in enumerate(times):
-        cotangent[lane, time, extremes[lane // starts].output] = extremes[lane // starts].sign
+    aims, signs = np.repeat([(extreme.output, extreme.sign) for extreme in extremes], starts, axis=0).T
+    cotangent[np.arange(len(inputs)), times, aims] = signs
     box, rate_limit = conditions.input_range, conditions.rate_limit
     input_ascent = BoxAscent(box) if rate_limit is None else RateLimitedAscent(box, rate_limit)
     state_ascent = BoxAscent(conditions.initial_states)
@@ -151,10 +151,11 @@ def _climb(
                 extreme, initial[lanes], inputs[lanes], outputs[lanes], conditions.washout
             )
         reached = np.einsum("ltp,ltp->l", cotangent, outputs)
-        gained = reached - heights > 1e-5 * np.einsum(
-            "ltp,p->l", abs(cotangent), np.ptp(outputs, axis=(0, 1))
-        )
-        heights, stalled = np.fmax(heights, reached), 0 if gained.any() else stalled + 1
+        records = np.repeat([extreme.sign * extreme.value for extreme in best], starts)
+        noticeable = 1e-5 * np.ptp(outputs, axis=(0, 1))[aims]
+        # Go on while some run climbs fast enough to set a record soon.
+        promising = reached + _PATIENCE * (reached - heights) > records + noticeable
+        heights, stalled = np.fmax(heights, reached), 0 if promising.any() else stalled + 1
         if stalled == _PATIENCE:
             break
         by_state, by_input, _ = run.gradient(output_cotangent=cotangent)

@@ -30,6 +30,7 @@ def reach_document(result: Reachability, require: Requirement, saved: SavedViola
         "value": run.value,
         "step": run.step,
         "inputs_file": str(saved.inputs),
+        "input_columns": result.input_columns,
         "initial_state_file": str(saved.initial_state),
     }
     return {
@@ -135,7 +136,7 @@ def _table(result: Reachability) -> list[str]:
 
 def _replay(result: Reachability, saved: SavedViolation, options: ReadOptions) -> str:
     words = ["rnncert", "simulate", result.model.info.path or "MODEL", str(saved.inputs)]
-    words += ["--inputs", ",".join(result.model.input_names), "--initial-state", str(saved.initial_state)]
+    words += ["--inputs", ",".join(result.input_columns), "--initial-state", str(saved.initial_state)]
     for name, value in vars(options).items():
         if value is not None:
             words += [f"--{name.replace('_', '-')}", str(value)]

@@ -40,7 +40,7 @@ def contracted_output_box(
     radius = ((start + drift) * constants.mu + _norm(inputs - centre) * constants.gain).high
     ball = Interval(-radius, radius)
     states = (point + ball).meet(state_box)
-    slopes, n = _output_jacobian(model, states, inputs), model.state_size
+    slopes, n = output_jacobian(model, states, inputs), model.state_size
     swing = _norm(slopes[:, :n]) * ball + slopes[:, n:] @ (inputs - centre)
     return outer.meet(_outputs(model, point, centre) + swing).meet(_outputs(model, states, inputs)).box()
 
@@ -55,7 +55,7 @@ def _norm(vectors: Interval) -> Interval:
     return (size * size).sum().sqrt()
 
 
-def _output_jacobian(model: Model, states: Interval, inputs: Interval) -> Interval:
+def output_jacobian(model: Model, states: Interval, inputs: Interval) -> Interval:
     """[∂g/∂x, ∂g/∂u], as rows of the Jacobian of a model that stores its output in one more state."""
     n, size = model.state_size, model.output_size
     store = StateBlock("output", "y", len(model.nodes), model.require_output(), np.zeros(size))

@@ -181,3 +181,26 @@ def test_the_outer_bound_needs_an_invariant_box_that_holds_the_start():
         output_box(model, inputs, Box([-1], [1]), Box([0], [0]))
     with pytest.raises(Rejected, match="initial states"):
         output_box(model, inputs, Box([-3], [3]), Box([4], [4]))
+
+
+@pytest.mark.parametrize("offset", [0.0, 1e7])
+def test_screening_in_single_precision_loses_no_run(offset):
+    class Recorded(list):
+        def draw(self, *arguments):
+            self.append(Steps().draw(*arguments))
+            return self[-1].copy()
+
+    inner, graph, drawn = random_model("gru_after", outputs=2, scale=1.0), GraphBuilder(1), Recorded()
+    model = graph.build(graph.scale(graph.embed(inner, graph.input)[inner.output], 1.0, offset))
+    result = reach(unproved(model), horizon=300, distribution=drawn)
+    outputs = rollout(model, np.concatenate(drawn)).outputs
+    assert len(drawn) > 5 and len(outputs) == result.samples
+    assert result.sampled == Box(outputs.min(axis=(0, 1)), outputs.max(axis=(0, 1)))
+
+
+def test_the_contracted_bound_allows_for_overshoot():
+    model, start = linear([[0, 0], [5, 0]], [0.0, 0.0], [0.0, 1.0]), Box([1, 0], [1, 0])
+    plane = Box([-np.inf] * 2, [np.inf] * 2)
+    box = contracted_output_box(model, Box([-1], [1]), plane, start, Constants(10, 0.5, 0), np.zeros(2))
+    assert box.contains(rollout(model, np.zeros((3, 1)), start.low).outputs)
+    assert box.bounded

@@ -8,13 +8,14 @@ from random_models import random_model
 from rnncert.cli.main import main
 from rnncert.models.writers.onnx import to_onnx
 
+MODEL = random_model("gru_after", inputs=2, outputs=2, scale=0.2)
 REACH = ["reach", "plant.onnx", "--input-range", "-1:1", "--horizon", "40"]
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "plant.onnx").write_bytes(to_onnx(random_model("gru_after", inputs=2, outputs=2, scale=0.2)))
+    (tmp_path / "plant.onnx").write_bytes(to_onnx(MODEL))
     np.savetxt("log.csv", np.sin(np.arange(200).reshape(-1, 2)), delimiter=",", header="a,b", comments="")
     return tmp_path
 
@@ -31,7 +32,9 @@ def test_the_json_holds_three_nested_boxes(folder):
     assert np.all(np.diff(ends, axis=0) * [-1, 1] >= 0)
 
 
-def test_a_violation_is_saved_and_the_printed_command_replays_it(folder, capsys):
+@pytest.mark.parametrize("names", [None, ("flow", "heat"), ("=a", "b, c"), ("1", "2")])
+def test_a_violation_is_saved_and_the_printed_command_replays_it(folder, capsys, names):
+    (folder / "plant.onnx").write_bytes(to_onnx(MODEL.with_info(input_names=names)))
     limit = run(folder)[1]["attained"][1][1] - 1e-4
     code, document = run(folder, "--safe-outputs", f"-inf:inf,-inf:{limit}", "--distribution", "noise")
     lines = capsys.readouterr().out.splitlines()
