@@ -88,7 +88,7 @@ class Multisine:
         # Writing time as coarse + fine makes the sum a matrix product, with few sines to evaluate.
         fine = np.arange(int(horizon**0.5) + 1)
         coarse = np.exp(2j * np.pi * (frequencies * fine * len(fine) + generator.random(shape)))
-        signals = (coarse.mT @ np.exp(2j * np.pi * frequencies * fine)).imag
+        signals = np.imag(coarse.mT @ np.exp(2j * np.pi * frequencies * fine))
         signals = signals.reshape(*shape[:2], -1)[..., :horizon]
         return _scaled(signals / np.abs(signals).max(axis=-1, keepdims=True), input_range)
 

@@ -16,7 +16,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 def internal(function: Compiled) -> Compiled:
     """For Numba callers only. Without wrappers and reference counts, it compiles and runs much faster."""
-    options = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
     return njit(**options)(function)
 
 
