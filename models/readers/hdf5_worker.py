@@ -57,6 +57,8 @@ def main(limit: int, seconds: int) -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+        if sys.platform == "linux":  # A damaged length can ask for gigabytes.
+            resource.setrlimit(resource.RLIMIT_DATA, (4 * limit, 4 * limit))
     index, arrays = decode(h5py.File(io.BytesIO(sys.stdin.buffer.read()), "r"), limit)
     output = io.BytesIO()
     output.write(json.dumps(index, default=plain).encode() + b"\n")

@@ -66,9 +66,9 @@ def find_header(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> Head
 
 
 def refuse_counting(rows: Sequence[Sequence[object]]) -> None:
-    """pandas heads unnamed columns with 0, 1, 2, ..., which looks like data."""
+    """Unnamed columns are often headed 0, 1, 2, ... or 1, 2, 3, ..., which looks like data."""
     first = [_text(cell) for cell in next(filter(None, map(_filled, rows)), [])]
-    if len(first) > 1 and first == [str(index) for index in range(len(first))]:
+    if len(first) > 1 and any(first == [str(start + i) for i in range(len(first))] for start in (0, 1)):
         raise InputError(
             f"The first row, {', '.join(first[:4])}..., could be data or numbered column names. "
             "Put a row of names above the data."

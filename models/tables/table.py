@@ -75,7 +75,7 @@ def split_unit(name: str) -> tuple[str, str]:
 
 def spellings(name: str) -> tuple[str, str, str]:
     """A name as written; without letter case and extra spaces; and also without its unit."""
-    folded = " ".join(name.split()).casefold()
+    folded = " ".join(name.split()).casefold().removeprefix("'")  # The apostrophe marks a name as text.
     return name.strip(), folded, split_unit(folded)[0]
 
 

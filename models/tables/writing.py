@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 
 from ..box import Array
+from .numbers import is_number
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -12,7 +13,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 def as_text_cell(name: str) -> str:
     """A name on one line that a spreadsheet shows as text and does not evaluate."""
     name = " ".join(name.split())
-    return "'" + name if name.startswith(_FORMULA_STARTS) else name
+    return "'" + name if name.startswith(_FORMULA_STARTS) or is_number(name) else name
 
 
 def csv_text(names: Iterable[str], values: Array, labels: Sequence[int] | None = None) -> str:

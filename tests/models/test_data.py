@@ -9,6 +9,7 @@ from scipy.io import savemat
 
 from rnncert.models import InputError
 from rnncert.models.data import read_signals
+from rnncert.models.tables.writing import csv_text
 
 CLEAN = "time,u,y\n0,0.5,1.25\n0.5,-0.75,1200.5\n1,2,1.5\n"
 U, Y = np.array([0.5, -0.75, 2]), np.array([1.25, 1200.5, 1.5])
@@ -67,6 +68,11 @@ def test_numbers_are_read_exactly(read):
     values = np.random.default_rng(0).normal(size=(300, 2)) * [1e-20, 1]
     (experiment,) = read(pd.DataFrame(values, columns=["u", "y"]).to_csv()).experiments
     assert np.array_equal(np.hstack([experiment.inputs, experiment.outputs]), values)
+
+
+@pytest.mark.parametrize("names", [("=a", "-b"), ("2", "1")])
+def test_names_that_were_written_as_text_are_found_again(read, names):
+    assert_clean(read(csv_text(names, np.column_stack([U, Y])), *names), sample_time=None)
 
 
 def test_a_decimal_comma_far_down_the_file(read):
