@@ -82,8 +82,8 @@ runs:
         done <<< "$MODELS"
 
         mkdir -p "$REPORTS"
-        # An earlier step's summary must not stand in for a run that ends before it writes one.
-        rm -f "$REPORTS/report.md"
+        # Earlier reports must not stand in for those of a run that ends before it writes any.
+        rm -f "$REPORTS"/{report.html,report.json,report.md,junit.xml}
         code=0
         "$RNNCERT" check "${arguments[@]}" || code=$?
         [ ! -f "$REPORTS/report.md" ] || cat "$REPORTS/report.md" >> "$GITHUB_STEP_SUMMARY"

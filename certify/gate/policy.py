@@ -8,6 +8,7 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -50,11 +51,14 @@ class Policy:
 
     def settings_for(self, model: Path) -> list[Settings]:
         """The settings of each group that holds the model."""
+        place = model.resolve()
         return [
-            group.settings
-            for group in self.groups
-            if model.resolve() in {path.resolve() for path in self._files(group.patterns, group.exclude)}
+            group.settings for group, files in zip(self.groups, self._places, strict=True) if place in files
         ]
+
+    @cached_property
+    def _places(self) -> list[set[Path]]:
+        return [{path.resolve() for path in self._files(g.patterns, g.exclude)} for g in self.groups]
 
     def _files(self, patterns: Iterable[str], exclude: Iterable[str]) -> list[Path]:
         folder = self.path.parent
