@@ -14,7 +14,7 @@ Compiled = TypeVar("Compiled", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def internal(function: Compiled) -> Compiled:
+def internal(function: Callable[..., Any]) -> Callable[..., Any]:
     """For Numba callers only. Without wrappers and reference counts, it compiles and runs much faster."""
     options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
     return njit(**options)(function)
