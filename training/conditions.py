@@ -1,0 +1,46 @@
+"""What a stability condition offers to the optimiser, and the barrier that keeps it."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..models.box import Array
+
+CLEARANCE = 2e-5
+"""How far inside a condition training stays, so that rounding the weights to float32 does not break it."""
+
+
+class Residuals(NamedTuple):
+    values: Array
+    """The condition holds if all are negative."""
+    cost: float
+    """A measure of how poor the condition's constants are, to be kept small too."""
+    pull_back: Callable[[Array], tuple[Array, Array]]
+    """The gradients of `cost` + c·`values`, given c, by the weights and by the condition's variables."""
+
+
+class Condition(Protocol):
+    start: Array
+    """A first value for the condition's own variables, which are trained beside the weights."""
+
+    def residuals(self, weights: Array, variables: Array) -> Residuals: ...
+
+
+def barrier(
+    condition: Condition, weights: Array, variables: Array, strength: float, steepest: float
+) -> tuple[float, Array, Array]:
+    """−strength·Σ log(−residual), continued as a straight line once its slope is `steepest`.
+
+    Inside, it is an interior-point barrier; outside, the published piecewise linear penalty.
+    Returns the value and its gradients by the weights and by the variables.
+    """
+    residuals = condition.residuals(weights, variables)
+    gaps = -CLEARANCE - residuals.values
+    held = np.maximum(gaps, strength / steepest)
+    value = residuals.cost - strength * np.log(held).sum() + steepest * (held - gaps).sum()
+    return float(value), *residuals.pull_back(strength / held)
+
+
+def holds(condition: Condition, weights: Array, variables: Array) -> bool:
+    return bool((condition.residuals(weights, variables).values < -CLEARANCE / 2).all())

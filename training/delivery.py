@@ -1,0 +1,50 @@
+"""Hand a fitted model to the one door."""
+
+import os
+from pathlib import Path
+
+from ..certify.door import Export, export
+from ..models.box import Box
+from ..models.errors import InputError
+from ..models.progress import Progress
+from .conditions import Condition
+from .fitting import Fit
+from .small_gain_condition import SmallGainCondition
+
+
+def require_destination(path: str | os.PathLike[str] | None) -> Path | None:
+    """Refuse a path that cannot be written now, and not after a minute of training."""
+    if path is None:
+        return None
+    path = Path(path)
+    if path.suffix.lower() != ".onnx" or path.is_dir():
+        raise InputError(
+            f"Cannot write the model to {path}. Name a file such as model.onnx; "
+            "`rnncert export` makes the other formats from it."
+        )
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"Cannot write {path}: {folder} is not a writable folder. Choose another path.")
+    return path
+
+
+def deliver(
+    found: Fit,
+    condition: Condition | None,
+    input_range: Box,
+    path: Path | None,
+    max_rate: float | None,
+    max_gain: float | None,
+    progress: Progress,
+) -> Export:
+    """The certifier starts from the trained metric, but proves everything anew."""
+    return export(
+        found.model,
+        input_range,
+        to="onnx",
+        path=path,
+        warm_start=condition.evidence(found.variables) if isinstance(condition, SmallGainCondition) else None,
+        max_rate=max_rate,
+        max_gain=max_gain,
+        progress=progress,
+    )

@@ -1,0 +1,239 @@
+"""From measured data to a proved model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from ..certify.accuracy import OutputFit, data_range
+from ..certify.accuracy import _fit as output_fit
+from ..certify.door import Export
+from ..certify.results import ModelResult
+from ..models.box import Array, Box, RangeLike, parse_range
+from ..models.data import ColumnNames, Dataset, DataSource, read_signals
+from ..models.errors import InputError
+from ..models.graph import Model
+from ..models.progress import Progress, silent
+from . import checkpoints
+from .architectures import Architecture, Cell, untrained
+from .conditions import Condition
+from .delivery import deliver, require_destination
+from .fitting import Epoch, Fit, Schedule, fit
+from .nu_condition import NuCondition
+from .records import Record, predict
+from .small_gain_condition import SmallGainCondition
+from .splits import TEST_SHARE, Split, by_role, split
+
+Penalty: TypeAlias = Literal["small-gain", "nu", "none"]
+
+_FINAL_EPOCHS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """The free run on one part of the data."""
+
+    outputs: tuple[OutputFit, ...]
+    measured: tuple[Array, ...]
+    predicted: tuple[Array, ...]
+    """Like `measured`, the scored samples of each experiment."""
+
+    @property
+    def rmse(self) -> float:
+        """Over all outputs, in their own units."""
+        return float(np.sqrt(np.mean([np.inf if o.rmse is None else o.rmse**2 for o in self.outputs])))
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The outcome of `train`. Files were written only if it `passed`."""
+
+    export: Export
+    architecture: Architecture
+    training: Score
+    validation: Score
+    """As it was when it chose the epoch."""
+    test: Score | None
+    history: tuple[Epoch, ...]
+    best_epoch: int
+    interrupted: bool = False
+    checkpoint: Path | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.export.passed
+
+    @property
+    def result(self) -> ModelResult:
+        return self.export.result
+
+    @property
+    def model(self) -> Model:
+        """With its weights rounded as in the file."""
+        return self.export.result.model
+
+
+def train(
+    data: DataSource,
+    inputs: ColumnNames,
+    outputs: ColumnNames,
+    *,
+    path: str | os.PathLike[str] | None = None,
+    cell: Cell = "gru",
+    units: int | Sequence[int] = 8,
+    lags: int = Architecture.lags,
+    head_units: int = 0,
+    feedthrough: bool = False,
+    penalty: Penalty = "small-gain",
+    max_rate: float | None = None,
+    max_gain: float | None = None,
+    input_range: RangeLike | None = None,
+    validation: DataSource | None = None,
+    test: DataSource | None = None,
+    test_share: float = TEST_SHARE,
+    washout: int | None = None,
+    window: int | None = None,
+    epochs: int = Schedule.epochs,
+    resume: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Training:
+    """Fit a network to data and, if it is proved δISS over the input range, write it to `path`.
+
+    The range defaults to that of the training inputs. A run that is not proved, or is interrupted, leaves a
+    checkpoint beside `path` to `resume` from. docs/training.md describes every option.
+    """
+    path = require_destination(path)
+    layers = (int(units),) if isinstance(units, int | np.integer) else tuple(units)
+    architecture = Architecture(cell, layers, lags, head_units, feedthrough)
+    schedule = Schedule(epochs=epochs, window=window)
+    dataset = _read(data, inputs, outputs, validation, test)
+    model, box = _first_model(dataset, architecture, input_range, seed)
+    parts = split(dataset, model.initial_state, washout, test_share)
+    schedule = schedule.for_samples(sum(len(record.scored) for record in parts.training))
+    condition = _condition(penalty, model, box, max_rate, max_gain)
+    variables, first_epoch = None, 0
+    if resume is not None:
+        own = 0 if condition is None else len(condition.start)
+        model, variables, done = checkpoints.resume_from(Path(resume), model, penalty, own)
+        # A run that had used up its epochs goes through the second half of the schedule again.
+        first_epoch = done if done < epochs else epochs // 2
+    chosen = fit(
+        model,
+        parts.training,
+        parts.validation,
+        condition=condition,
+        variables=variables,
+        schedule=schedule,
+        first_epoch=first_epoch,
+        seed=seed,
+        progress=progress,
+    )
+    final = _with_validation_data(chosen, parts, condition, schedule, seed)
+    checkpoint = None if path is None else path.with_name(path.name + checkpoints.SUFFIX)
+    if checkpoint:
+        # First, so that nothing is lost if the check is interrupted or fails.
+        checkpoints.save_checkpoint(checkpoint, final, penalty)
+    export = deliver(final, condition, box, path, max_rate, max_gain, progress)
+    if checkpoint and export.passed and not final.interrupted:
+        checkpoint.unlink()
+        checkpoint = None
+    return Training(
+        export,
+        architecture,
+        score(final.model, parts.whole or parts.training),
+        score(chosen.model, parts.validation),
+        score(final.model, parts.test) if parts.test else None,
+        chosen.history,
+        chosen.epoch.number,
+        final.interrupted,
+        checkpoint,
+    )
+
+
+def score(model: Model, records: Sequence[Record]) -> Score:
+    measured = tuple(record.scored for record in records)
+    predicted = tuple(predict(model, record)[record.first :] for record in records)
+    fits = map(output_fit, model.output_names, np.concatenate(measured).T, np.concatenate(predicted).T)
+    return Score(tuple(fits), measured, predicted)
+
+
+def _read(
+    data: DataSource,
+    inputs: ColumnNames,
+    outputs: ColumnNames,
+    validation: DataSource | None,
+    test: DataSource | None,
+) -> Dataset:
+    dataset = read_signals(data, inputs, outputs)
+    if not dataset.output_names:
+        raise InputError("No output was named. Give the output columns, such as --outputs y1,y2.")
+    for role, source in (("validation", validation), ("test", test)):
+        if source is None:
+            continue
+        extra = read_signals(source, inputs, outputs, allow_constant=True)
+        if (len(extra.input_names), len(extra.output_names)) != (
+            len(dataset.input_names),
+            len(dataset.output_names),
+        ):
+            raise InputError(f"The {role} data has other signals than the training data. Give the same ones.")
+        if (
+            dataset.sample_time
+            and extra.sample_time
+            and abs(extra.sample_time / dataset.sample_time - 1) > 0.02
+        ):
+            raise InputError(
+                f"The {role} data has a sample time of {extra.sample_time:g}, and the training data "
+                f"{dataset.sample_time:g}. Resample them to one sample time."
+            )
+        marked = [replace(experiment, split=role) for experiment in extra.experiments]
+        dataset = replace(dataset, experiments=(*dataset.experiments, *marked))
+    return dataset
+
+
+def _first_model(
+    dataset: Dataset, architecture: Architecture, input_range: RangeLike | None, seed: int
+) -> tuple[Model, Box]:
+    seen = replace(dataset, experiments=tuple(by_role(dataset.experiments, "training")))
+    if not seen.experiments:
+        raise InputError("All the data is marked as validation or test. Name the training columns too.")
+    box = data_range(seen) if input_range is None else parse_range(input_range, len(dataset.input_names))
+    outputs = np.concatenate([experiment.outputs for experiment in seen.experiments])
+    margin = 1.0 * (np.ptp(outputs, axis=0) == 0)
+    model = untrained(
+        architecture, box, Box(outputs.min(axis=0) - margin, outputs.max(axis=0) + margin), seed
+    )
+    names = {"input_names": dataset.input_names, "output_names": dataset.output_names}
+    return model.with_info(sample_time=dataset.sample_time, **names), box
+
+
+def _condition(
+    penalty: Penalty, model: Model, box: Box, max_rate: float | None, max_gain: float | None
+) -> Condition | None:
+    if penalty not in get_args(Penalty):
+        raise InputError(f"There is no penalty {penalty!r}. Choose one of {', '.join(get_args(Penalty))}.")
+    if penalty == "small-gain":
+        return SmallGainCondition(model, box, max_rate=max_rate, max_gain=max_gain)
+    if max_rate is not None or max_gain is not None:
+        raise InputError(
+            "Only the small-gain penalty trains for --max-rate or --max-gain. Leave out --penalty."
+        )
+    return NuCondition(model) if penalty == "nu" else None
+
+
+def _with_validation_data(
+    chosen: Fit, parts: Split, condition: Condition | None, schedule: Schedule, seed: int
+) -> Fit:
+    """Samples that were held back to choose the regularisation are too precious to leave unused."""
+    if parts.whole is None or chosen.interrupted or not chosen.epoch.holds:
+        return chosen
+    steady = schedule.held_at(chosen.epoch.number, _FINAL_EPOCHS)
+    final = fit(
+        chosen.model, parts.whole, condition=condition, variables=chosen.variables, schedule=steady, seed=seed
+    )
+    return replace(final if final.epoch.holds else chosen, epoch=chosen.epoch, interrupted=final.interrupted)

@@ -1,0 +1,73 @@
+"""Overlapping windows, so that one batch simulates every record and scores every sample once."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from ..models.box import Array
+from ..models.graph import Model
+from ..models.simulation import rollout
+from .records import Record, starting_state
+
+LANES = 16
+"""The simulator runs this many windows for the price of one."""
+SHORTEST, LONGEST = 600, 1200
+MOST_SAMPLES = 40_000
+"""Larger data sets are sampled afresh each epoch."""
+
+
+class Batch(NamedTuple):
+    inputs: Array
+    outputs: Array
+    scored: Array
+    """1 where a sample counts and 0 elsewhere, with shape (windows, steps, 1)."""
+    initial: Array
+
+
+class _Window(NamedTuple):
+    record: int
+    start: int
+    first: int
+    end: int
+
+
+class Windows:
+    """A window's first quarter or more is its washout, except where it starts with its record."""
+
+    def __init__(self, records: Sequence[Record], length: int | None = None) -> None:
+        self.records = records
+        total = sum(len(record.scored) for record in records)
+        stride = ceil(total / max(LANES - len(records) + 1, LANES // 2))
+        length = length or int(np.clip(ceil(stride * 4 / 3), SHORTEST, LONGEST))
+        self.length = min(length, max(len(record.inputs) for record in records))
+        stride = min(stride, max(1, self.length * 3 // 4))
+        self.windows = []
+        for index, record in enumerate(records):
+            first, size = record.first, len(record.inputs)
+            while first < size:
+                end = min(max(first + stride, self.length), size)
+                self.windows.append(_Window(index, max(0, end - self.length), first, end))
+                first = end
+
+    def draw(self, model: Model, generator: np.random.Generator, *, random_states: bool) -> Batch:
+        """Windows start from the state that the model has there in a free run, or from any that it visits."""
+        count = LANES * max(1, MOST_SAMPLES // (LANES * self.length))
+        chosen = [self.windows[index] for index in np.sort(generator.permutation(len(self.windows))[:count])]
+        runs = {}
+        for window in chosen:
+            record = self.records[window.record]
+            if window.record not in runs:
+                runs[window.record] = rollout(model, record.inputs, starting_state(model, record)).states
+        inputs, outputs, scored, initial = [], [], [], []
+        for index, start, first, end in chosen:
+            times = np.arange(start, start + self.length)
+            # A short record is padded with its last sample.
+            inputs.append(self.records[index].inputs[np.minimum(times, end - 1)])
+            outputs.append(self.records[index].outputs[np.minimum(times, end - 1)])
+            scored.append((first <= times) & (times < end))
+            initial.append(generator.choice(runs[index]) if start and random_states else runs[index][start])
+        return Batch(
+            np.array(inputs), np.array(outputs), np.array(scored, float)[..., None], np.array(initial)
+        )
