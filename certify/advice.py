@@ -18,7 +18,7 @@ def advise(result: ModelResult, effort: Effort) -> tuple[str, ...]:
             steps = [_REPAIR, "If sampled evidence is enough for you, pass --require statistical."]
         case "unknown":
             steps = ["Check a narrower --input-range.", _REPAIR]
-            if effort == "quick":
+            if effort == "quick" and not result.advice:
                 steps.insert(0, "--effort thorough searches longer for a proof and for a counterexample.")
     if result.around is None:
         middle = ",".join(f"{value:g}" for value in result.input_range.centre)

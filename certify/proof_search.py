@@ -1,6 +1,7 @@
 """Gather evidence for each stage of a model, cheapest method first."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..models.progress import Progress, silent
@@ -8,9 +9,11 @@ from ..verification.certificate import Proof, StageEvidence, StageProof
 from ..verification.constants import settling_time
 from ..verification.contraction import Contraction
 from ..verification.evidence import Rejected
+from ..verification.metric.checker import MetricEvidence
 from ..verification.proofs import ProofChecker
 from ..verification.small_gain import SmallGainEvidence
 from ..verification.stages import cascade
+from .metric.search import MetricOutcome, search_metric
 from .norm_search import propose_norms
 from .results import Effort
 from .small_gain.search import WORK, Budget, Search
@@ -40,6 +43,12 @@ class ProofSearch:
     def __post_init__(self) -> None:
         self.groups = cascade(self.checker.model)
         self.whole = tuple(range(len(self.checker.model.states)))
+        try:
+            for group in self.groups:
+                self.checker.stage(group)
+        except Rejected:
+            # Cutting costs a rounding error, which huge weights can amplify until a layer's box is lost.
+            self.groups = [self.whole]
 
     def open_groups(self) -> list[tuple[int, ...]]:
         """The stages that still lack a proof."""
@@ -62,21 +71,54 @@ class ProofSearch:
             return False
         return True
 
-    def try_constant_metrics(self, warm_start: SmallGainEvidence | None = None) -> None:
+    def try_constant_metrics(self, earlier: Sequence[StageProof] = ()) -> None:
+        """Norm bounds and the small-gain test, starting from the evidence for a similar model if it fits."""
+        starts = {
+            tuple(p.blocks): p.evidence
+            for p in reversed(earlier)
+            if isinstance(p.evidence, SmallGainEvidence)
+        }
         stacked, joint = len(self.groups) > 1, self.checker.model.state_size <= _LARGEST_JOINT_STATE
-        if stacked and warm_start is not None:
-            self._try_small_gain(self.whole, warm_start)
+        if stacked and self.whole in starts:
+            self._try_small_gain(self.whole, starts[self.whole])
             if self.shown.get(self.whole):
                 return
         for done, group in enumerate(self.groups):
             self.progress("Searching for a proof", done / len(self.groups))
             self._try_norms(group)
             if not self.shown.get(group) or self.checker.stage(group).model.state_size <= _SEARCHED_ANYWAY:
-                self._try_small_gain(group, None if stacked else warm_start)
+                self._try_small_gain(group, starts.get(group))
         if stacked and joint:
             self._try_norms(self.whole)
             if not self.open_groups():
                 self._try_small_gain(self.whole, None)
+
+    def try_varying_metrics(
+        self, earlier: Sequence[StageProof] = (), rate_floor: float | None = None, seed: int = 0
+    ) -> MetricOutcome | None:
+        """Returns the outcome on the first stage that stays open, if there is one."""
+        for group in self.open_groups():
+            known = [
+                p.evidence
+                for p in earlier
+                if tuple(p.blocks) == group and isinstance(p.evidence, MetricEvidence)
+            ]
+            if any(self.offer(group, evidence) for evidence in known):
+                continue
+            stage = self.checker.stage(group)
+            outcome = search_metric(
+                stage.model,
+                stage.input_range,
+                stage.state_box,
+                effort=self.effort,
+                rate_floor=rate_floor if group == self.whole else None,
+                seed=seed,
+                progress=self.progress,
+            )
+            if not self.offer(group, outcome.evidence):
+                self.attempts += filter(None, [outcome.description])
+                return outcome if group == self.whole else replace(outcome, suspects=())
+        return None
 
     def proofs(self) -> list[Proof]:
         """The proofs of the whole model: the joint ones, and for a stack the best stages for each purpose."""

@@ -14,6 +14,7 @@ from ..models.files import write_atomically
 from ..models.graph import Model
 from ..models.loading import ModelSource, load
 from ..models.options import ReadOptions
+from ..models.progress import Progress, silent
 from ..verification.certificate import FORMAT, Certificate, LocalCertificate
 from ..verification.checker import verify_certificate
 from ..verification.evidence import Rejected
@@ -59,7 +60,11 @@ def load_certificate(path: str | os.PathLike[str]) -> Certificate:
 
 
 def verify(
-    certificate: Certificate | str | os.PathLike[str], model: ModelSource, options: ReadOptions | None = None
+    certificate: Certificate | str | os.PathLike[str],
+    model: ModelSource,
+    options: ReadOptions | None = None,
+    *,
+    progress: Progress = silent,
 ) -> Verification:
     """Check stored evidence against a model, without any search.
 
@@ -73,7 +78,7 @@ def verify(
         with threadpool_limits(1):
             if isinstance(certificate, LocalCertificate):
                 return Verification(True, around=narrow_claim(certificate, model, model.info.input_range))
-            accepted = verify_certificate(certificate, model)
+            accepted = verify_certificate(certificate, model, progress)
     except Rejected as error:
         return Verification(False, str(error))
     result = ModelResult(

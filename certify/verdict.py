@@ -13,6 +13,7 @@ from ..models.graph import Model
 from ..models.loading import ModelSource, load
 from ..models.options import ReadOptions
 from ..models.progress import Progress, silent
+from ..verification.certificate import Certificate, ProofCertificate, StageProof
 from ..verification.checker import issue_proof, issue_refutation
 from ..verification.evidence import Rejected
 from ..verification.invariant import state_box
@@ -27,7 +28,7 @@ from .results import Effort, ModelResult
 from .statistical import NoConstants, estimate_constants
 from .witness import witness_of
 
-WarmStart = SmallGainEvidence | ModelResult | None
+WarmStart = SmallGainEvidence | ModelResult | Certificate | None
 
 
 def input_box(model: Model, input_range: RangeLike | None) -> Box:
@@ -54,7 +55,9 @@ def prove(
     """Search for a proof alone. The verdict is `proved` or `unknown`; see `check_model` for the arguments."""
     case = _Case(source, input_range, effort, options, state_cover, max_rate, 0, progress)
     with threadpool_limits(1):
-        case.search.try_constant_metrics(_evidence_of(warm_start))
+        earlier = _stage_proofs(warm_start, case.model)
+        case.search.try_constant_metrics(earlier)
+        case.search.try_varying_metrics(earlier)
         return case.proved(None) or case.undecided()
 
 
@@ -85,7 +88,7 @@ def check_model(
             from .around import operating_point
 
             around = operating_point(around, case.input_range).tolist()
-        result = case.decide(_evidence_of(warm_start))
+        result = case.decide(_stage_proofs(warm_start, case.model))
         if around is not None and result.verdict != "proved":
             from .around import prove_around
 
@@ -119,12 +122,14 @@ class _Case:
         self.box = state_box(self.model, self.input_range, state_cover)
         self.effort: Effort = effort
         self.max_rate, self.seed, self.progress = max_rate or 1.0, seed, progress
-        self.search = ProofSearch(ProofChecker(self.model, self.input_range, self.box), effort, progress)
+        self.search = ProofSearch(
+            ProofChecker(self.model, self.input_range, self.box, progress), effort, progress
+        )
         layers = published_residuals(self.model, self.input_range, self.box)
         self.known = ModelResult(self.model, self.input_range, self.box, layers, seed=seed)
 
-    def decide(self, warm_start: SmallGainEvidence | None) -> ModelResult:
-        self.search.try_constant_metrics(warm_start)
+    def decide(self, earlier: Sequence[StageProof]) -> ModelResult:
+        self.search.try_constant_metrics(earlier)
         if not self.search.open_groups() and (result := self.proved(self._orbits("floor").slowest_orbit)):
             return result
         found = self._orbits(self.effort)
@@ -132,12 +137,18 @@ class _Case:
             return result
         self.known = replace(self.known, lambda_lower=found.rate_floor)
         self.search.attempts.append(found.description)
+        if (unfinished := self.search.try_varying_metrics(earlier, found.rate_floor, self.seed)) is None:
+            return self.proved(found.slowest_orbit) or self._sampled()
+        advice = () if unfinished.advice is None else (unfinished.advice,)
+        self.known = replace(self.known, proved_share=unfinished.proved_share or None, advice=advice)
+        return self._refuted_near(unfinished.suspects) or self._sampled()
 
+    def _sampled(self) -> ModelResult:
         sampled = estimate_constants(
             self.model,
             self.input_range,
             self.box,
-            rate_floor=found.rate_floor,
+            rate_floor=self.known.lambda_lower,
             seed=self.seed,
             effort=self.effort,
             progress=self.progress,
@@ -146,7 +157,10 @@ class _Case:
             return replace(self.undecided(), statistics=sampled)
         self.search.attempts.append(sampled.reason)
         hints = [(state, sampled.inputs[-1]) for state in sampled.states if np.isfinite(state).all()]
-        return (self._refuted(self._orbits(self.effort, hints)) if hints else None) or self.undecided()
+        return self._refuted_near(hints) or self.undecided()
+
+    def _refuted_near(self, hints: Sequence[tuple]) -> ModelResult | None:
+        return self._refuted(self._orbits(self.effort, hints)) if hints else None
 
     def proved(self, slowest_orbit: Orbit | None) -> ModelResult | None:
         if self.search.open_groups():
@@ -186,16 +200,16 @@ class _Case:
         return replace(
             self.known,
             accepted=accepted,
+            proved_share=None,
+            advice=(),
             lambda_lower=max(accepted.rate_floor or 1.0, found.rate_floor or 0.0),
             witness=witness_of(accepted, self.model, found.reachable),
         )
 
 
-def _evidence_of(warm_start: WarmStart) -> SmallGainEvidence | None:
-    if not isinstance(warm_start, ModelResult):
-        return warm_start
-    for checked in warm_start.accepted.proofs if warm_start.accepted else ():
-        first, *others = checked.proof.stages
-        if not others and isinstance(first.evidence, SmallGainEvidence):
-            return first.evidence
-    return None
+def _stage_proofs(warm_start: WarmStart, model: Model) -> list[StageProof]:
+    if isinstance(warm_start, SmallGainEvidence):
+        return [StageProof(blocks=list(range(len(model.states))), evidence=warm_start)]
+    certificate = warm_start.certificate if isinstance(warm_start, ModelResult) else warm_start
+    proofs = certificate.proofs if isinstance(certificate, ProofCertificate) else []
+    return [stage for proof in proofs for stage in proof.stages]

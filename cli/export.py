@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ..certify.door import Target, export
+from ..certify.stored import load_certificate
 from ..models.options import ReadOptions
 from ..reports.export import export_text
 from .options import Effort, InputRange, ModelArgument, reads_model
@@ -21,6 +22,10 @@ def command(
         Target | None, Option("--to", help="The format. By default, the suffix of PATH says.")
     ] = None,
     effort: Effort = "quick",
+    certificate: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A stored certificate of the model, to start the proof from."),
+    ] = None,
     *,
     options: ReadOptions,
 ) -> None:
@@ -30,7 +35,14 @@ def command(
     """
     with progress_display() as progress:
         done = export(
-            model, input_range, to=to, path=output, effort=effort, options=options, progress=progress
+            model,
+            input_range,
+            to=to,
+            path=output,
+            effort=effort,
+            warm_start=certificate and load_certificate(certificate),
+            options=options,
+            progress=progress,
         )
     show(export_text(str(model), done))
     finish(done.passed)

@@ -6,13 +6,16 @@ from pydantic import Field
 
 from .evidence import Evidence
 from .local import LocalEvidence
+from .metric.checker import MetricEvidence
 from .norm_bound import NormEvidence
 from .orbit import Counterexample, Orbit
 from .small_gain import SmallGainEvidence
 
 FORMAT = 1
 
-StageEvidence: TypeAlias = Annotated[SmallGainEvidence | NormEvidence, Field(discriminator="method")]
+StageEvidence: TypeAlias = Annotated[
+    SmallGainEvidence | NormEvidence | MetricEvidence, Field(discriminator="method")
+]
 
 
 class StageProof(Evidence):

@@ -12,6 +12,7 @@ import numpy as np
 from ..models.box import Box
 from ..models.graph import Model
 from ..models.options import ReadOptions
+from ..models.progress import Progress, silent
 from .certificate import (
     FORMAT,
     Claim,
@@ -47,7 +48,9 @@ class Accepted:
     proofs: tuple[CheckedProof, ...] = ()
 
 
-def verify_certificate(certificate: ProofCertificate | RefutationCertificate, model: Model) -> Accepted:
+def verify_certificate(
+    certificate: ProofCertificate | RefutationCertificate, model: Model, progress: Progress = silent
+) -> Accepted:
     """Raise `Rejected` unless everything that the certificate claims is true of this model."""
     input_range = claimed_range(certificate, model)
     if isinstance(certificate, RefutationCertificate):
@@ -61,7 +64,7 @@ def verify_certificate(certificate: ProofCertificate | RefutationCertificate, mo
         np.array([-inf if low is None else low for low, _ in certificate.state_box]),
         np.array([inf if high is None else high for _, high in certificate.state_box]),
     )
-    checker = ProofChecker(model, input_range, box)
+    checker = ProofChecker(model, input_range, box, progress)
     return _accept(certificate, checker, [checker.check(proof) for proof in certificate.proofs])
 
 

@@ -110,8 +110,11 @@ def _shrinking_boxes(
     everything = np.full(model.state_size, np.inf)
     box, may_grow = Interval(-everything, everything), True
     for _ in range(_ITERATIONS):
-        previous, box = box, _padded(attracting_range(model, box, inputs).hull(start), margin).meet(box)
-        yield box
+        image = attracting_range(model, box, inputs)
+        # In exact arithmetic every box would be invariant, but huge weights amplify rounding past the margin.
+        if box.contains(image):
+            yield box
+        previous, box = box, _padded(image.hull(start), margin).meet(box)
         if _padded(box, tolerance).contains(previous):
             if not (may_grow and _has_unbounded_product(model, box, inputs)):
                 return

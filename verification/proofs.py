@@ -6,6 +6,7 @@ import numpy as np
 
 from ..models.box import Box
 from ..models.graph import Model
+from ..models.progress import Progress, silent
 from .certificate import Proof, StageProof
 from .channels import SmallGainForm, small_gain_form
 from .constants import Cascade
@@ -16,6 +17,7 @@ from .interval import Interval
 from .invariant import require_complete, require_invariant
 from .lipschitz import signal_gains, weighted_sum
 from .matrices import norm_upper
+from .metric.checker import MetricEvidence, check_metric
 from .norm_bound import NormEvidence, check_norm
 from .small_gain import SmallGainEvidence, check_form
 from .stages import Stage, cut_stage
@@ -32,10 +34,11 @@ class CheckedProof:
 class ProofChecker:
     """Exists only for a box that is invariant and complete. It remembers its work, as proofs share stages."""
 
-    def __init__(self, model: Model, input_range: Box, state_box: Box) -> None:
+    def __init__(self, model: Model, input_range: Box, state_box: Box, progress: Progress = silent) -> None:
         require_invariant(model, state_box, input_range)
         require_complete(model, state_box, input_range)
         self.model, self.input_range, self.state_box = model, input_range, state_box
+        self.progress = progress
         self._stages: dict[tuple[int, ...], Stage] = {}
         self._forms: dict[tuple[int, ...], SmallGainForm] = {}
         self._contractions: dict[str, Contraction] = {}
@@ -65,6 +68,9 @@ class ProofChecker:
                     found = check_form(proof.evidence, self.form(blocks))
                 case NormEvidence():
                     found = check_norm(proof.evidence, stage.model, stage.state_box, stage.input_range)
+                case MetricEvidence():
+                    boxes = stage.state_box, stage.input_range
+                    found = check_metric(proof.evidence, stage.model, *boxes, self.progress)
             require(0 <= found.rate < 1 and found.gain >= 0 and found.lower > 0, "a stage does not contract")
             self._contractions[key] = found
         return self._contractions[key]

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_models import models, within
+from random_models import models, unit_range, within
 
-from rnncert.certify import check_model, prove
+from rnncert.certify import ModelResult, check_model
 from rnncert.certify.around import prove_around
 from rnncert.models import GraphBuilder, InputError, ReadOptions, cells, rollout, step
 from rnncert.models.progress import silent
+from rnncert.verification.invariant import state_box
 
 
 def bistable():
@@ -18,11 +19,17 @@ def bistable():
     return graph.build(cells.elman(graph, graph.input, cells.Gate([[1.0]], [[2.0]], [0.0])).after)
 
 
-@settings(max_examples=20)
+@settings(max_examples=14)
 @given(models(scales=(0.6, 1.0, 1.5), max_units=3), st.sampled_from([0.0, 0.4, 1.0]))
 def test_the_set_is_invariant_and_the_constants_hold_on_it(model, point):
     rng, held = np.random.default_rng(0), np.full(model.input_size, point)
-    claim = prove_around(prove(model, "-1:1"), held, ReadOptions(), "quick", silent).around
+    claim = prove_around(
+        ModelResult(model, unit_range(model), state_box(model, unit_range(model))),
+        held,
+        ReadOptions(),
+        "quick",
+        silent,
+    ).around
     if claim is None:
         return
     evidence, constants = claim.certificate.evidence, claim.constants

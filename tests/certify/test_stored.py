@@ -4,6 +4,7 @@ import copy
 import json
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -28,11 +29,12 @@ def elman(recurrent, input_weight=1.0, bias=0.0):
 def stored(name):
     model, around = {
         "gru": (random_model("gru_after", scale=0.6), None),
-        "stack": (random_model("stack", units=34, scale=0.15), None),
+        "stack": (random_model("stack", scale=0.15), None),
         "refuted": (elman(2.0), None),
         "around": (elman(2.0), "0.9"),
     }[name]
-    result = check_model(model, "-1:1", around=around)
+    with patch("rnncert.certify.proof_search._LARGEST_JOINT_STATE", 0):
+        result = check_model(model, "-1:1", around=around)
     return model, json.loads(certificate_json(result.around.certificate if around else result.certificate))
 
 

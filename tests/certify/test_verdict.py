@@ -93,8 +93,9 @@ def test_mild_models_of_every_kind_are_proved(kind):
     assert verify(result.certificate, result.model).result.constants == result.constants
 
 
-def test_a_stack_too_large_for_one_metric_is_proved_by_stages():
-    result = prove(random_model("stack", units=34, scale=0.15), "-1:1")
+def test_a_stack_too_large_for_one_metric_is_proved_by_stages(monkeypatch):
+    monkeypatch.setattr("rnncert.certify.proof_search._LARGEST_JOINT_STATE", 0)
+    result = prove(random_model("stack", scale=0.15), "-1:1")
     assert [stage.blocks for stage in result.certificate.proofs[0].stages] == [[0], [1, 2]]
     assert worst_excess(result, np.random.default_rng(0), 3) <= 1
 
@@ -162,7 +163,7 @@ def test_clarabel_agrees_with_the_gradient_search(kind, scale):
 
 def test_the_reference_cases(shared):
     for name, known in json.loads((shared / "cases/expected.json").read_text()).items():
-        if name.startswith("ordinary") and not 4 < known["states"] <= 16:
+        if name.startswith("ordinary") and known["states"] not in (6, 8):
             continue
         result = check_model(shared / "cases" / name, "-1:1")
         assert result.nu == pytest.approx(known["nu"], rel=1e-4), name

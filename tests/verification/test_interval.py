@@ -100,9 +100,9 @@ def true_value_and_slope(function, a):
     far = mpmath.exp(-min(abs(a), 5000))
     match function.kind:
         case "sigmoid":
-            return (1 if a >= 0 else far) / (1 + far), far / (1 + far) ** 2
+            return (1 if a >= 0 else far) / (1 + far), mpmath.sech(min(abs(a), 5000) / 2) ** 2 / 4
         case "tanh":
-            return mpmath.tanh(a), 4 * far**2 / (1 + far**2) ** 2
+            return mpmath.tanh(a), mpmath.sech(min(abs(a), 5000)) ** 2
         case "softsign":
             return a / (1 + abs(a)), 1 / (1 + abs(a)) ** 2
         case "elu":
