@@ -1,4 +1,4 @@
-"""The one door to export: nothing is written unless the checker has proved the weights as they are written."""
+"""The one door to export: nothing leaves unless the checker has proved the weights as they are written."""
 
 import hashlib
 import io

@@ -65,7 +65,7 @@ void {name}_step({name}_real *x, const {name}_real *u, {name}_real *y);
 
 
 def to_c(model: Model, name: str) -> str:
-    """The source file. It repeats the header, so that it compiles on its own. Weights must be float32 values."""
+    """The source file, for float32 weights. It repeats the header, so that it compiles on its own."""
     writer = _Writer(model)
     body = [line for signal in range(len(model.nodes)) for line in writer.statements(signal)]
     body.append(_loop(model.output_size, f"y[i] = s{model.require_output()}[i];"))
@@ -137,7 +137,8 @@ class _Writer:
         if rows == columns and np.count_nonzero(weight) == np.count_nonzero(weight.diagonal()):
             factor = "" if (weight.diagonal() == 1).all() else f"{self.table(weight.diagonal())}[i] * "
             return f"{own} += {factor}s{source}[i];"
-        return f"for (int j = 0; j < {columns}; ++j) {own} += {self.table(weight)}[{columns}L * i + j] * s{source}[j];"
+        entry = f"{self.table(weight)}[{columns}L * i + j]"
+        return f"for (int j = 0; j < {columns}; ++j) {own} += {entry} * s{source}[j];"
 
 
 def _expression(function: Function, a: str) -> str:

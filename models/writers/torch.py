@@ -18,7 +18,7 @@ _STOCK = {
 
 
 def to_torch(model: Model) -> Any:
-    """A `torch.fx.GraphModule` from u (batch, time, inputs) to y (batch, time, outputs), from the initial state.
+    """A `torch.fx.GraphModule` from u (batch, time, inputs) to y (batch, time, outputs).
 
     It holds only torch's own layers and operations, so it runs without this package.
     """

@@ -223,5 +223,5 @@ def test_files_that_are_no_certificates(tmp_path, text, cause):
 
 
 def test_a_later_format_asks_for_an_upgrade():
-    with pytest.raises(InputError, match="format 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
         holds(*changed("gru", format=2))
