@@ -11,7 +11,7 @@ from ..certify.results import ModelResult, NarrowClaim, Verification
 from .strict_json import strict_json
 
 FORMAT = 1
-_CORE_KEYS: list[str] = [
+_CORE_KEYS = [
     "verdict",
     "scope",
     "method",
@@ -79,7 +79,7 @@ def _checked(model: ModelCheck) -> dict[str, object]:
 
 def _verdict(result: ModelResult | None) -> dict[str, object]:
     if result is None:
-        return dict.fromkeys(_CORE_KEYS)
+        return {**dict.fromkeys(_CORE_KEYS)}
     constants, info = result.constants, result.model.info
     return {
         "verdict": result.verdict,

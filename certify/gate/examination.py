@@ -106,7 +106,7 @@ def _search(job: Job, progress: Progress) -> ModelResult:
         job.input_range,
         effort=settings.effort,
         options=settings.options,
-        around=[settings.around] if isinstance(settings.around, float) else settings.around,
+        around=[settings.around] if isinstance(settings.around, int | float) else settings.around,
         cross_check=settings.second_solver,
         max_rate=settings.max_lambda,
         seed=settings.seed,
