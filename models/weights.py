@@ -36,3 +36,9 @@ def with_weights(model: Model, vector: Array) -> Model:
         *weights, bias = (frozen_array(vector[part].reshape(node.size, -1)) for part in parts)
         nodes[signal] = replace(node, weights=tuple(weights), bias=bias[:, 0])
     return replace(model, nodes=tuple(nodes))
+
+
+def frozen(model: Model) -> Model:
+    """The same graph with no trainable weights, as a fixed part of a larger one."""
+    nodes = (replace(node, trainable=False) if isinstance(node, Affine) else node for node in model.nodes)
+    return replace(model, nodes=tuple(nodes))
