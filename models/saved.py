@@ -1,4 +1,4 @@
-"""Save a model graph as JSON and load it again, bit for bit. No runtime runs this file: it is not an export."""
+"""Save a model graph as JSON and load it again, bit for bit. No runtime runs it, so it is no export."""
 
 import os
 from math import inf

@@ -22,7 +22,7 @@ def read_module(module: torch.nn.Module, options: ReadOptions | None = None) -> 
 
 
 def trace_module(module: torch.nn.Module, *arguments: Any, options: ReadOptions | None = None) -> Model:
-    """Read a module as it runs on example arguments: a sequence, or one input and the state that it returns."""
+    """Read a module as it runs on example arguments: a sequence, or one input and its state."""
     from .modules import read_example
 
     return read_example(module, arguments, options or ReadOptions())

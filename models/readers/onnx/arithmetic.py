@@ -6,11 +6,11 @@ from math import inf
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
 
 from ... import nonlinearities
 from ...functions import RELU, clip
 from ...nonlinearities import Nonlinearity
+from .protos import TensorProto
 from .sums import Sums
 from .tensors import Tensor, Trace, Unsupported, is_traced, require_small
 from .terms import Term

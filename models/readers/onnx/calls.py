@@ -61,7 +61,7 @@ class Call:
         return [f"state{states.index(i)}_next" if i in states else f"y{i}" for i in range(self.results)]
 
     def fresh(self) -> torch.nn.Module:
-        """A module from tensors to tensors. It is a copy, since `forward` may keep a state in an attribute."""
+        """A module from tensors to tensors: a copy, since `forward` may keep a state in an attribute."""
         return _Flat(copy.deepcopy(self.module), self.arguments).eval()
 
     def longer(self) -> Call | None:

@@ -3,15 +3,12 @@
 from collections.abc import Iterable, Iterator
 from math import prod
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import onnx
 from google.protobuf.message import DecodeError
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 from ...errors import InputError
 from ...limits import MAX_MODEL_BYTES, MAX_NODES, require_at_most, require_file, require_size
+from .protos import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, to_dtype
 
 AGAIN = "Export or copy it again."
 
@@ -54,7 +51,7 @@ def _load_external(tensor: TensorProto, folder: Path | None, size_so_far: int) -
             f"The tensor {tensor.name!r} is stored at {location!r}, outside the model's folder. "
             "Save the model with its data in the same folder, or in one file."
         )
-    length = prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    length = prod(tensor.dims) * to_dtype(tensor.data_type).itemsize
     require_size(size_so_far + abs(length), MAX_MODEL_BYTES, "The model with its external data")
     data = b""
     if (folder / location).is_file():
@@ -104,13 +101,13 @@ def live_nodes(graph: GraphProto) -> list[NodeProto]:
     return live[::-1]
 
 
-def graph_inputs(graph: GraphProto) -> list[onnx.ValueInfoProto]:
+def graph_inputs(graph: GraphProto) -> list[ValueInfoProto]:
     """Old files list their weights as inputs too."""
     stored = {tensor.name for tensor in graph.initializer}
     return [value for value in graph.input if value.name not in stored]
 
 
-def declared_shape(value: onnx.ValueInfoProto) -> list[int | None]:
+def declared_shape(value: ValueInfoProto) -> list[int | None]:
     """The sizes of an input's axes, with None for a dynamic one."""
     if not value.type.tensor_type.HasField("shape"):
         raise InputError(
@@ -125,22 +122,3 @@ def operator(node: NodeProto) -> str:
 
 def describe(node: NodeProto) -> str:
     return f"the {operator(node)} node {node.name or next(filter(None, node.output), '')!r}"
-
-
-def to_array(tensor: TensorProto) -> np.ndarray:
-    return onnx.numpy_helper.to_array(tensor)
-
-
-def attributes(node: NodeProto) -> dict[str, Any]:
-    def decoded(attribute: AttributeProto) -> Any:
-        match attribute.type:
-            case AttributeProto.TENSOR:
-                return to_array(attribute.t)
-            case AttributeProto.STRING:
-                return attribute.s.decode()
-            case AttributeProto.STRINGS:
-                return [text.decode() for text in attribute.strings]
-            case _:
-                return onnx.helper.get_attribute_value(attribute)
-
-    return {attribute.name: decoded(attribute) for attribute in node.attribute}

@@ -4,10 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import NodeProto
 
-from .file import attributes
+from .protos import NodeProto, attributes, to_dtype
 from .tensors import Tensor, Unsupported, is_traced, require_small
 
 
@@ -24,16 +22,25 @@ _QUICK: dict[str, Callable[..., Any]] = {
 
 # Deterministic operators, whose work is bounded by the sizes of their inputs and outputs.
 _FOLDED = frozenset(
-    """Abs CastLike Ceil Clip Cos DequantizeLinear Elu Erf Exp EyeLike Floor GatherElements GatherND Gemm
-    GreaterOrEqual HardSigmoid LeakyRelu LessOrEqual Log LpNormalization MatMul Max Mean Min Mod Pad Pow
-    Reciprocal ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Round
-    Sigmoid Sign Sin Softmax Softplus Softsign Sqrt Sum Tanh Trilu Xor""".split()  # noqa: SIM905
+    """Abs CastLike Ceil Clip Cos DequantizeLinear Elu Erf Exp EyeLike Floor GatherElements GatherND
+    Gemm GreaterOrEqual HardSigmoid LeakyRelu LessOrEqual Log LpNormalization MatMul Max Mean Min Mod
+    Pad Pow Reciprocal ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
+    ReduceSumSquare Relu Round Sigmoid Sign Sin Softmax Softplus Softsign Sqrt Sum Tanh Trilu
+    Xor""".split()  # noqa: SIM905
 )
+
+
+def is_standard(node: NodeProto) -> bool:
+    if node.op_type in _QUICK and not node.domain:
+        return True
+    from onnx.defs import has
+
+    return has(node.op_type, "" if node.domain == "ai.onnx" else node.domain)
 
 
 def fold(node: NodeProto, inputs: Sequence[Any], opsets: Mapping[str, int]) -> list[Tensor]:
     if node.op_type == "Cast":
-        return [inputs[0].astype(onnx.helper.tensor_dtype_to_np_dtype(attributes(node)["to"]))]
+        return [inputs[0].astype(to_dtype(attributes(node)["to"]))]
     if (
         node.op_type in _QUICK
         and not node.attribute
@@ -43,6 +50,7 @@ def fold(node: NodeProto, inputs: Sequence[Any], opsets: Mapping[str, int]) -> l
         return [_QUICK[node.op_type](*inputs)]
     if node.op_type not in _FOLDED or None in output_shapes(node, inputs, opsets):
         raise Unsupported("is not among the operators that are read")
+    import onnx
     from onnx.reference import ReferenceEvaluator
 
     feeds = {name: value for name, value in zip(node.input, inputs, strict=True) if name}
@@ -58,6 +66,8 @@ def fold(node: NodeProto, inputs: Sequence[Any], opsets: Mapping[str, int]) -> l
 def output_shapes(
     node: NodeProto, inputs: Sequence[Any], opsets: Mapping[str, int]
 ) -> list[tuple[int, ...] | None]:
+    import onnx
+
     given = {
         name: value for name, value in zip(node.input, inputs, strict=True) if isinstance(value, np.ndarray)
     }

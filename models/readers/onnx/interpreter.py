@@ -6,19 +6,19 @@ import inspect
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from functools import cache, partial
+from math import inf
 from typing import Any, TypeAlias
 
 import numpy as np
-import onnx
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
 
 from ...errors import InputError
 from ..faults import shortened
 from .arithmetic import ACTIVATIONS, ARITHMETIC, activate
-from .file import attributes, describe, live_nodes, operator, to_array
-from .folding import fold, output_shapes
+from .file import describe, live_nodes, operator
+from .folding import fold, is_standard, output_shapes
 from .layers import ALONE, Layer, before_update
 from .moves import MEASURES, MOVES
+from .protos import FunctionProto, GraphProto, ModelProto, NodeProto, attributes, to_array
 from .tensors import Trace, Unknown, Unsupported, is_traced
 from .terms import Term
 
@@ -43,10 +43,12 @@ MALFORMED = (
 class Interpreter:
     """What the graph cannot express becomes an opaque value, which matters only if a state depends on it."""
 
-    def __init__(self, model: ModelProto, recurrences: Mapping[str, Recurrence], samples: int = 1) -> None:
+    def __init__(
+        self, model: ModelProto, recurrences: Mapping[str, Recurrence], samples: int = 1, steps: float = inf
+    ) -> None:
         self.trace = Trace()
         self.recurrences = recurrences
-        self.samples = samples
+        self.samples, self.steps = samples, steps
         self.opsets = {"" if o.domain == "ai.onnx" else o.domain: o.version for o in model.opset_import}
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self.output_names = [output.name for output in model.graph.output]
@@ -104,10 +106,8 @@ class Interpreter:
             return self._call(function, node, inputs)
         if name == "If":
             return self._branch(node, inputs[0], scope)
-        if (
-            name not in ARITHMETIC
-            and name not in ACTIVATIONS
-            and not onnx.defs.has(node.op_type, node.domain)
+        if not any(name in table for table in (MOVES, MEASURES, ARITHMETIC, ACTIVATIONS)) and not is_standard(
+            node
         ):
             raise InputError(
                 f"Cannot tell what {describe(node)} does: it is not a standard operator. "

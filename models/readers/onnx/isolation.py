@@ -7,10 +7,11 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ...errors import InputError
 from ..faults import listed
-from .file import attributes, declared_shape, describe, graph_inputs, live_nodes, names_read
+from .file import declared_shape, describe, graph_inputs, live_nodes, names_read
 from .interpreter import Interpreter
 from .layers import RECURRENT, layer_name
 from .native import GATES
+from .protos import attributes
 from .readings import RECURRENCES
 from .tensors import Unknown, is_traced
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto
 
 from ...box import Array
 from ...errors import InputError
 from .file import describe
+from .protos import NodeProto
 from .tensors import ANY, Tensor, Trace, Unknown, is_traced
 from .terms import Carried, Term, subterms
 
@@ -80,7 +80,8 @@ def read_start(
     initial[slots] = values
     if not np.array_equal(initial[slots], values, equal_nan=True):
         raise InputError(
-            f"Each sample of the batch has its own initial state in {describe(node)}. Export it with a batch of 1."
+            f"Each sample of the batch has its own initial state in {describe(node)}. "
+            "Export it with a batch of 1."
         )
     return initial, None
 
@@ -93,7 +94,7 @@ def require_readable(node: NodeProto, fault: str | None) -> None:
 
 
 def before_update(trace: Trace, layers: Sequence[Layer], parts: Sequence[Tensor], axis: int) -> Tensor | None:
-    """Read [initial state, states after each step] as the states before each step, if that is what they are."""
+    """Read [initial state, states after each step] as the states before each step, if they are that."""
     if len(parts) != 2 or parts[0].shape[axis] != 1 or not is_traced(parts[1]) or not parts[1].size:
         return None
     start, later = (np.moveaxis(part, axis, 0) for part in parts)

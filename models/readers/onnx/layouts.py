@@ -7,12 +7,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ValueInfoProto
 
 from ...errors import InputError
 from ...limits import MAX_WIDTH, require_at_most
 from .arithmetic import FLOAT_TYPES
 from .file import declared_shape
+from .protos import GraphProto, ValueInfoProto
 from .tensors import Trace
 from .terms import Term
 

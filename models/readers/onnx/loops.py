@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto
 
 from ...errors import InputError
 from .file import describe, live_nodes, names_read
 from .interpreter import Interpreter, Scope, settings, tensors_in
 from .layers import ALONE, Layer, Port, layer_name, next_term, read_start, require_readable
 from .moves import MEASURES
+from .protos import GraphProto, NodeProto
 from .tensors import ANY, Tensor, Unknown, is_traced, require_small, shifted
 from .terms import Carried, Term
 
@@ -66,7 +66,7 @@ def _scan(
             require_readable(node, interpreter.trace.fault(sequence))
             raise step.irregular()
     step.trace_once({value.name for value in body.input[count:]})
-    if step.counters:
+    if step.counters or len(sequences[0]) > interpreter.steps:
         raise step.irregular()
     finals, histories = step.finish(len(sequences[0]))
     for index, history in enumerate(histories):
@@ -94,6 +94,8 @@ def _loop(interpreter: Interpreter, node: NodeProto, scope: Scope, /, *, body: G
         raise step.irregular()
     steps, values = 1, step.values
     while steps < most and (running is None or holds(values[body.output[0].name])):
+        if steps >= interpreter.steps:
+            raise step.irregular()
         if steps == MAX_STEPS:
             raise InputError(
                 f"More than {MAX_STEPS:,} steps are run by {describe(node)}. Export a shorter sequence."

@@ -58,7 +58,7 @@ def _unpack(terms: Terms, states: Sequence[Carried]) -> tuple[list[Carried], dic
 
 
 def _split(terms: Terms, roots: Sequence[Term], whole: set[Term]) -> list[Term]:
-    """Move each slice up to the weights: σ(W x)[rows] becomes σ(W[rows] x). Terms in `whole` stay in one piece."""
+    """Move each slice up to the weights, so σ(W x)[rows] becomes σ(W[rows] x), but not past `whole`."""
     images: dict[Term, Term] = {}
     slices: dict[tuple[Term, bytes], Term] = {}
     uncut: set[Term] = set()

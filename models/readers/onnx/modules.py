@@ -5,10 +5,9 @@ from __future__ import annotations
 import copy
 import io
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
-import numpy as np
 import torch
 
 from ...errors import InputError
@@ -16,10 +15,10 @@ from ...graph import Model
 from ...options import ReadOptions
 from ..faults import shortened
 from .calls import Call, example_call, find_calls
+from .experiment import Experiment
 from .file import parse_model
 from .reader import finished, guarded, read_graph
 from .readings import Reading, require_same
-from .replay import compare
 
 EXAMPLE = "Give example arguments with rnncert.models.trace_module(module, *arguments)."
 
@@ -75,7 +74,7 @@ class _Data(torch.Tensor):
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise InputError(
-            "Its forward turns tensors into Python values, to branch on the data or to compute outside torch, "
+            "Its forward turns tensors into Python values, to branch on the data or to leave torch, "
             "and a trace would not hold for other data. Use tensor operations alone."
         )
 
@@ -109,15 +108,14 @@ def _traced(call: Call, options: ReadOptions) -> Reading:
 
 
 def _confirmed(call: Call, reading: Reading, options: ReadOptions) -> Model:
-    def run(feeds: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        given = zip(call.input_names, call.examples, strict=True)
-        with torch.no_grad():
-            results = call.fresh()(*(torch.from_numpy(feeds[n]) if n in feeds else x for n, x in given))
-        return {name: result.numpy() for name, result in zip(call.output_names, results, strict=True)}
-
     runtime = f"torch {torch.__version__}"
-    with guarded():
-        error = compare(reading, run, runtime)
+    with guarded(), torch.no_grad():
+        experiment = Experiment(reading)
+        fed = {name: torch.from_numpy(values) for name, values in experiment.feeds.items()}
+        results = call.fresh()(*map(fed.get, call.input_names, call.examples))
+        error = experiment.compare(
+            {n: r.numpy() for n, r in zip(call.output_names, results, strict=True)}, runtime
+        )
         start = "from random non-zero states" if reading.states else "on random inputs"
         sentence = f"Agrees with the module's forward in {runtime} to {max(error, 1e-9):.0e}, {start}."
         return finished(reading, sentence, options)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto
 
 from ... import cells
 from ...builder import GraphBuilder
@@ -17,6 +16,7 @@ from .arithmetic import ACTIVATIONS
 from .file import describe
 from .interpreter import Interpreter, Scope, settings
 from .layers import ALONE, Layer, Port, layer_name, read_start, require_readable
+from .protos import NodeProto
 from .tensors import Tensor, Trace, Unknown, is_traced
 from .terms import Carried, Term
 
@@ -50,7 +50,7 @@ def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[
             v.swapaxes(0, 1) if isinstance(v, np.ndarray) else v for v in (sequence, *starts)
         )
     steps, samples, _ = (1, 1, 0) if isinstance(sequence, Unknown) else sequence.shape
-    source = _step_term(trace, node, sequence)
+    source = _step_term(trace, node, sequence, interpreter.steps)
     if (
         isinstance(lengths, Unknown)
         or is_traced(lengths)
@@ -69,7 +69,7 @@ def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[
             np.zeros((1, samples, n)) if start is None else start
             for start, n in zip(starts, sizes, strict=False)
         ]
-        befores = [_step_term(trace, node, start) for start in given]
+        befores = [_step_term(trace, node, start, 1) for start in given]
     else:
         raise InputError(
             f"Within one step of the model, {describe(node)} runs {steps} steps of its own. {ALONE}"
@@ -93,13 +93,13 @@ def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[
     return [histories[0], *(history[-1] for history in histories)]
 
 
-def _step_term(trace: Trace, node: NodeProto, sequence: Tensor | Unknown) -> Term:
+def _step_term(trace: Trace, node: NodeProto, sequence: Tensor | Unknown, most_steps: float) -> Term:
     require_readable(node, trace.fault(sequence))
     assert not isinstance(sequence, Unknown)
     term = trace.at_each_step(trace.lift(sequence))
-    if term is None:
+    if term is None or len(sequence) > most_steps:
         raise InputError(
-            f"The recurrence of {describe(node)} does not run forwards over the time axis of the model's input: "
+            f"The recurrence of {describe(node)} does not run forwards over the input's time axis: "
             f"its sequence is reversed, shifted, repeated or cut from other axes. {ALONE}"
         )
     return term

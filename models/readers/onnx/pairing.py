@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-_MARKS = frozenset(
-    "in input out output next new prev previous old init initial final last cur current past present "
-    "plus updated k kp1 t tp1 n".split()  # noqa: SIM905
+_MARK = re.compile(
+    r"in|input|out|output|next|new|prev|previous|old|init|initial|final|last|cur|current|past|present"
+    r"|plus|updated|k|kp1|t|tp1|n"
 )
 _STATE_NAMES = re.compile(r"state|hid|cell|mem|carry|^[hc][x0-9]*(?![a-z])", re.IGNORECASE)
 
@@ -21,7 +21,7 @@ class Pairing(NamedTuple):
 def _stems(name: str) -> tuple[str, str]:
     """Strict and loose: h_in matches h_out strictly, and h0 matches hn loosely."""
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
-    strict = "".join(word for word in words if word not in _MARKS)
+    strict = "".join(word for word in words if not _MARK.fullmatch(word))
     loose = re.sub(r"(?<=.)(next|new|prev|out|in|[01n])$|(?<=^[hc])[xyto]$", "", strict)
     return (strict, loose) if re.search("[a-z]", strict) else ("", "")
 

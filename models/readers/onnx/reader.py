@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto
 
 from ...errors import InputError
 from ...graph import Model
@@ -14,12 +13,13 @@ from ...metadata import ONNX_KEY, Metadata
 from ...options import ReadOptions
 from ..faults import parsing
 from . import scope
+from .experiment import Experiment, Mismatch
 from .file import open_model
-from .isolation import isolate, named_layers, summary
 from .layers import ALONE
 from .pairing import pair_by_name
+from .protos import ModelProto
 from .readings import Reading, signal_inputs
-from .replay import Mismatch, compare, replay
+from .replay import replay
 from .sequences import read_sequence, recurrent_nodes, returns_state
 from .steps import close_loop, read_function, read_step, sizes
 from .unrolled import ONE_STEP, read_unrolled
@@ -34,6 +34,8 @@ def guarded() -> Iterator[None]:
 
 def onnx_layers(path: Path) -> dict[str, str]:
     """The names that `--layer` accepts, each with a short description."""
+    from .isolation import named_layers, summary
+
     with guarded():
         return {name: summary(node) for name, node in named_layers(open_model(Path(path))).items()}
 
@@ -63,6 +65,8 @@ def finished(reading: Reading, replayed: str | None, options: ReadOptions) -> Mo
 
 
 def _read_layer(onnx_model: ModelProto, name: str) -> Model:
+    from .isolation import isolate
+
     alone, started = isolate(onnx_model, name)
     reading = read_sequence(alone)
     reading = reading.noting("The input is the layer's own, and the output its sequence of states.")
@@ -119,12 +123,10 @@ def _read_repeated(onnx_model: ModelProto) -> Reading:
 
     reading = read_unrolled(onnx_model)
     evaluator = ReferenceEvaluator(onnx_model)
+    experiment = Experiment(reading)
+    results = zip(evaluator.output_names, evaluator.run(None, experiment.feeds), strict=True)
     try:
-        compare(
-            reading,
-            lambda feeds: dict(zip(evaluator.output_names, evaluator.run(None, dict(feeds)), strict=True)),
-            "onnx",
-        )
+        experiment.compare(dict(results), "onnx")
     except Mismatch:
         raise Mismatch(
             f"It repeats one cell for each step, but does not start it from zero. {ONE_STEP}"

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnx import GraphProto, ModelProto, ValueInfoProto
-
 from ...errors import InputError
 from ...graph import Model
 from .file import declared_shape, graph_inputs
@@ -15,6 +13,7 @@ from .layers import ALONE
 from .layouts import Feed, Layout, is_float
 from .loops import run_loop, run_scan
 from .native import GATES, run_native
+from .protos import GraphProto, ModelProto, ValueInfoProto
 from .terms import Carried, Term
 
 RECURRENCES = {**dict.fromkeys(GATES, run_native), "Loop": run_loop, "Scan": run_scan}
@@ -36,6 +35,10 @@ class Reading:
     scope: dict[str, Any]
     output_names: Sequence[str]
 
+    @property
+    def element_type(self) -> int:
+        return self.signals[0].value.type.tensor_type.elem_type
+
     def noting(self, *sentences: str) -> "Reading":
         return replace(self, model=self.model.with_info(assumptions=self.model.info.assumptions + sentences))
 
@@ -51,7 +54,7 @@ class Misfit(InputError):
 
 @contextmanager
 def tracing(onnx_model: ModelProto, layout: Layout) -> Iterator[Interpreter]:
-    interpreter = Interpreter(onnx_model, RECURRENCES, layout.samples)
+    interpreter = Interpreter(onnx_model, RECURRENCES, layout.samples, layout.steps)
     try:
         yield interpreter
     except InputError as error:

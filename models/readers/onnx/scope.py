@@ -15,7 +15,7 @@ def on_inputs(reading: Reading) -> Iterator[str]:
         yield f"The model's input is {parts}, side by side."
     held = [feed.name for feed in reading.signals if feed.time_axis is None]
     if held and reading.layout.steps > 1:
-        yield f"The file holds {listed(held)} constant over a sequence. The result lets it change at each step."
+        yield f"The file holds {listed(held)} constant over a sequence. Here it may change at each step."
 
 
 def on_calls(reading: Reading) -> Iterator[str]:
@@ -26,7 +26,7 @@ def on_calls(reading: Reading) -> Iterator[str]:
     if not reading.states and not layout.free_steps:
         if layout.steps == 1:
             yield (
-                "The file takes one step on each call and resets its state, so as it stands it has no memory. "
+                "The file takes one step on each call and resets its state, so it has no memory. "
                 "The result is for its layers with their state carried on."
             )
         else:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 from .file import all_nodes, graph_inputs, live_nodes
 from .interpreter import Interpreter
@@ -14,6 +13,7 @@ from .lowering import lower
 from .moves import MOVES
 from .native import GATES
 from .outputs import read_head
+from .protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
 from .readings import Reading, main_input, read_with, signal_inputs, tracing
 from .tensors import is_traced
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto
 
 from ...builder import GraphBuilder
 from ...errors import InputError
@@ -22,6 +21,7 @@ from .lowering import lower
 from .native import GATES
 from .outputs import read_head
 from .pairing import pair
+from .protos import ModelProto
 from .readings import Reading, read_with, signal_inputs, tracing
 from .sequences import state_inputs
 from .tensors import Unknown
@@ -88,7 +88,7 @@ def _trace_step(onnx_model: ModelProto, layout: Layout) -> Reading:
             if after is None:
                 raise InputError(
                     f"It carries {name!r} from call to call as {output!r}, and that update cannot be bounded, "
-                    f"because {fault or 'it differs between the samples of a batch'}. {_way_out(onnx_model)}"
+                    f"because {fault or 'it mixes the samples of a batch'}. {_way_out(onnx_model)}"
                 )
             carried.append(Carried("cell", name, sources[name], after, np.zeros(after.size)))
         shown = [name for name in outputs if name not in pairs.values()] or list(pairs.values())[:1]

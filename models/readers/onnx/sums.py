@@ -81,7 +81,7 @@ class Sums:
             for first, second in (term.operands, term.operands[::-1]):
                 opening = self.opened(first)
                 gate = next(iter(opening.factors), None)
-                if gate and len(opening.factors) == 1 and gate.kind == "apply" and gate.data.is_gate:
+                if gate and len(opening.factors) == 1 and _is_gate(gate):
                     yield gate, opening, self.opened(second)
 
     def opened(self, term: Term) -> Sum:
@@ -91,6 +91,10 @@ class Sums:
         return self.terms.sum(
             *((factor, term) for term, factor in total.factors.items()), offset=total.offset
         )
+
+
+def _is_gate(term: Term) -> bool:
+    return _is_gate(term.operands[0]) if term.kind == "pick" else term.kind == "apply" and term.data.is_gate
 
 
 def _alone(term: Term) -> Sum:

@@ -121,7 +121,7 @@ class Trace:
         )
 
     def elementwise(self, function: Callable[..., Term], *operands: Tensor) -> Tensor:
-        """Apply a function of terms and constant vectors, along an axis that stays at one step and sample."""
+        """Apply a function of terms and constant vectors, along an axis within one step and sample."""
         require_small(np.broadcast_shapes(*(operand.shape for operand in operands)))
         tensors = np.broadcast_arrays(*operands)
         for axis in reversed(range(tensors[0].ndim)):
@@ -172,7 +172,7 @@ class Trace:
         return self.terms.join([self.terms.make("delay", t.size, [t], lag) if lag else t for t, lag in parts])
 
     def at_each_step(self, tensor: Tensor) -> Term | None:
-        """The term, if a (time, batch, features) tensor holds the same one for each step and sample, in order."""
+        """The term that a (time, batch, features) tensor holds at each step and sample in order, if any."""
         times, samples, _ = np.indices(tensor.shape, sparse=True)
         regular = (
             (tensor["slot"] == tensor["slot"][0, 0]).all()

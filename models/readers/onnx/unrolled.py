@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections import Counter
 
 import numpy as np
-from onnx import ModelProto
 
 from ...errors import InputError
 from .layouts import Layout, feed_others, feed_signals, feed_states, layouts
 from .lowering import lower
+from .protos import ModelProto
 from .readings import Reading, main_input, read_with, signal_inputs, tracing
 from .tensors import Tensor, Trace, is_feature_axis, is_traced
 from .terms import Carried, Term, Terms, subterms

@@ -1,4 +1,4 @@
-"""Files from torch's TorchScript exporter, and live modules. The newer exporter is slow: see test_fixtures."""
+"""Files from torch's TorchScript exporter, and live modules. For the newer one, see test_fixtures."""
 
 from functools import partial
 

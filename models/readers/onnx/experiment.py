@@ -1,0 +1,113 @@
+"""Simulate a reading from random inputs and states, to compare it with a runtime on the same values."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ...box import Array
+from ...errors import InputError
+from ...simulation import rollout
+from .layers import Port
+from .protos import TensorProto, to_dtype
+from .readings import Reading
+from .tensors import ANY, Tensor, is_traced
+from .terms import Term
+
+_TOLERANCE = 1e-5
+_ROUNDING = 1e-6
+"""A nudge of about ten float32 roundings, to learn how much the model magnifies them."""
+
+
+class Mismatch(InputError):
+    """A runtime computes something else than the model that was read."""
+
+
+class Experiment:
+    """A table of values by sample, step and slot, from which a traced tensor can be filled in.
+
+    `ports` are stored states that the runtime takes as further inputs.
+    """
+
+    def __init__(self, reading: Reading, ports: Mapping[str, Port] | None = None) -> None:
+        self.reading, self.random = reading, np.random.default_rng(0)
+        model, layout = reading.model, reading.layout
+        signals = {feed.name: reading.scope[feed.name] for feed in reading.signals}
+        starts = {feed.name: reading.scope[feed.name] for feed in reading.states}
+        starts |= {name: port.template for name, port in (ports or {}).items()}
+        groups = [
+            self._slots([reading.source]),
+            self._slots(state.before for state in reading.carried),
+            self._slots(state.after for state in reading.carried),
+            self._slots([reading.output] if reading.output else []),
+        ]
+        self.slots = np.unique(np.concatenate([*groups, *(t["slot"].ravel() for t in starts.values())]))
+        source, before, after, output = map(self._columns, groups)
+
+        self.table = np.zeros((layout.samples, layout.steps + 1, len(self.slots)))
+        self.table[..., before] = model.initial_state
+        # A rolled-up graph is only known to match from zero.
+        for tensor in (signals if reading.interpreter.trace.unrolled else signals | starts).values():
+            self._store(tensor, self.random.uniform(-1, 1, tensor.shape).astype(np.float16))
+        for port in (port for layer in reading.interpreter.layers for port in layer.ports):
+            if port.given is not None:
+                self._store(port.template, self._values(self.table, port.given))
+        if box := model.info.input_range:
+            self.table[..., source] = box.centre + box.radius * self.table[..., source]
+        dtype = to_dtype(reading.element_type)
+        self.feeds = {
+            name: self._values(self.table, t).astype(dtype) for name, t in (signals | starts).items()
+        }
+
+        self.nudged = self.table + _ROUNDING * (1 + abs(self.table)) * self.random.normal(
+            size=self.table.shape
+        )
+        for table in (self.table, self.nudged):
+            run = rollout(model, table[:, :-1, source], table[:, 0, before])
+            table[..., before] = run.states
+            table[:, :-1, after], table[:, :-1, output] = run.states[:, 1:], run.outputs
+
+    def compare(
+        self, results: Mapping[str, Any], runtime: str, expected: Mapping[str, Tensor] | None = None
+    ) -> float:
+        """The largest relative difference. Raises `Mismatch` if rounding cannot explain it."""
+        slack = 1e3 if self.reading.element_type == TensorProto.FLOAT16 else 10.0
+        worst = 0.0
+        for name, result in results.items():
+            tensor = (expected or self.reading.scope).get(name)
+            if tensor is None or not (
+                is_traced(tensor) and tensor.size and np.isin(tensor["slot"], self.slots).all()
+            ):
+                continue
+            ours, nudged = (self._values(table, tensor).ravel() for table in (self.table, self.nudged))
+            theirs, size = np.asarray(result, np.float64).ravel(), 1 + abs(ours).max()
+            if not size < np.finfo(np.float32).max ** 0.5:
+                continue  # The model diverges, and the runtime may have overflowed.
+            error = abs(ours - theirs).max() / size if ours.size == theirs.size else np.inf
+            if not error <= slack * (_TOLERANCE + abs(nudged - ours).max() / size):
+                raise Mismatch(
+                    f"Our reading of {name!r} differs from {runtime} by {error:.2g}, so it is not checked. "
+                    "Please report this, and export the model another way meanwhile."
+                )
+            worst = max(worst, error)
+        return worst
+
+    def _slots(self, terms: Iterable[Term]) -> np.ndarray:
+        return np.concatenate([np.zeros(0, int), *map(self.reading.interpreter.trace.slots, terms)])
+
+    def _columns(self, slots: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.slots, slots)
+
+    def _store(self, tensor: Tensor, values: np.ndarray) -> None:
+        """An element of any step or sample goes to all of them."""
+        flat = tensor.ravel()
+        sample, time = (
+            every if (flat[key] == ANY).all() else flat[key]
+            for key, every in zip(("sample", "time"), np.indices(self.table.shape, sparse=True), strict=False)
+        )
+        self.table[sample, time, self._columns(flat["slot"])] = values.ravel()
+
+    def _values(self, table: Array, tensor: Tensor) -> Array:
+        return table[
+            np.maximum(tensor["sample"], 0), np.maximum(tensor["time"], 0), self._columns(tensor["slot"])
+        ]
