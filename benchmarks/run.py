@@ -1,0 +1,21 @@
+"""Run all benchmarks, or the named ones, each in a process of its own: `python benchmarks/run.py [NAME...]`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+
+def main() -> int:
+    scripts = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.py")) if path.stem != "run"}
+    benchmarks = [name for name, path in scripts.items() if "\ndef main(" in path.read_text(encoding="utf-8")]
+    if unknown := set(sys.argv[1:]) - set(benchmarks):
+        sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose among {', '.join(benchmarks)}.")
+    failures = 0
+    for name in sys.argv[1:] or benchmarks:
+        print(f"## {name}\n", flush=True)
+        failures += subprocess.run([sys.executable, scripts[name]], check=False).returncode != 0
+    return failures
+
+
+if __name__ == "__main__":
+    sys.exit(main())
