@@ -4,20 +4,22 @@ If TᵀMT is positive definite then so is M, whatever T is. But remainders are b
 so they are smallest when the direction with the least margin has a column of T to itself.
 """
 
-from .definite import packed
+from .definite import packed, triangle
 from .lanes import Lanes, Memory, inner, larger, select, smaller, sqrt
-from .taylor import CONSTANT, TINY
+from .taylor import SIZE, TINY, centre
 
 
 @inner
 def improve_basis(basis: Memory, forms: Memory, length: int, order: int, scratch: Memory) -> None:
     """One Jacobi sweep toward a basis in which both matrices in `forms` are diagonal at the cell's centre."""
-    entries, square = packed(order, 0), order * order
+    entries, square = triangle(order), order * order
     first, second = scratch, scratch + square
     for i in range(order):
         for k in range(order):
-            first[i * order + k] = forms[packed(i, k) * length + CONSTANT]
-            second[i * order + k] = forms[(entries + packed(i, k)) * length + CONSTANT]
+            first[i * order + k] = centre(forms + packed(i, k) * length)
+            second[i * order + k] = centre(forms + (entries + packed(i, k)) * length)
+        # On a large cell, the centre of a Gram matrix need not be positive.
+        first[i * order + i] = larger(first[i * order + i], 0.01 * forms[packed(i, i) * length + SIZE])
     for i in range(order):
         for k in range(i):
             ii, ik, kk = i * order + i, i * order + k, k * order + k

@@ -1,22 +1,23 @@
 """Prove a program's claim on the whole box [−1, 1]ᵈ, by halving every cell on which it cannot be shown."""
 
+import hashlib
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...models.box import Array
-from .kernel import PROVED, examine
+from .kernel import FALSE, PROVED, examine, new_registers
 from .program import Program
 
 NARROWEST = 2.0**-24
 """A cell is given up at this radius, long before its centre could be rounded."""
 _PIECE, _ROUND = 512, 32
-"""Cells that one thread takes at a time, and pieces between two looks at the budget."""
+"""The cells that one thread takes at a time, and the pieces between two looks at the budget."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +32,59 @@ class Bisection:
     """The centres of cells that were given up."""
 
 
+_completed: dict[bytes, Bisection] = {}
+
+
+def prove(program: Program, budget: int, report: Callable[[float], None] | None = None) -> Bisection:
+    """`bisect`, but a program that this process has proved before is not proved again."""
+    tables = (program.operations, program.terms, program.weights)
+    heading = repr((program.axes, program.order, [table.shape for table in tables]))
+    key = hashlib.sha256(heading.encode() + b"".join(table.tobytes() for table in tables)).digest()
+    if key in _completed and _completed[key].cells <= budget:
+        return _completed[key]
+    outcome = bisect(program, budget, report)
+    if outcome.complete:
+        _completed[key] = outcome
+    return outcome
+
+
+def bisect(
+    program: Program, budget: int, report: Callable[[float], None] | None = None, threads: int | None = None
+) -> Bisection:
+    """Work depth first in rounds of a fixed size, so that the number of threads changes nothing."""
+    own = threading.local()
+
+    def advance(cells: Array) -> tuple[Array, Array, float]:
+        if not hasattr(own, "registers"):
+            own.registers = new_registers(program)
+        outcomes = examine(program, cells, own.registers)
+        lost = given_up(cells, outcomes, program.axes)
+        divided = (outcomes != PROVED) & ~lost
+        volume = cells[outcomes == PROVED, program.axes : 2 * program.axes].prod(axis=1).sum()
+        return halves(cells[divided], outcomes[divided], program.axes), cells[lost, : program.axes], volume
+
+    pending, cells, share, stuck = [whole_box(program)], 0, 0.0, np.empty((0, program.axes))
+    with ThreadPoolExecutor(threads or min(_usable_cores(), _ROUND)) as pool:
+        while pending and cells < budget and not len(stuck):
+            pieces = _take_round(pending)
+            cells += sum(map(len, pieces))
+            for children, lost, volume in (pool.map if len(pieces) > 1 else map)(advance, pieces):
+                pending += [children] if len(children) else []
+                share, stuck = share + float(volume), np.concatenate([stuck, lost])
+            if report:
+                report(share)
+    return Bisection(not pending and not len(stuck), cells, share, stuck)
+
+
 def whole_box(program: Program) -> Array:
     return np.concatenate([np.zeros(program.axes), np.ones(program.axes), np.eye(program.order).ravel()])[
         None
     ]
+
+
+def given_up(cells: Array, outcomes: NDArray[np.int64], axes: int) -> NDArray[np.bool_]:
+    narrow = cells[:, axes : 2 * axes].min(axis=1) < NARROWEST
+    return (outcomes == FALSE) | (narrow & (outcomes != PROVED))
 
 
 def halves(cells: Array, chosen: NDArray[np.int64], axes: int) -> Array:
@@ -45,28 +95,6 @@ def halves(cells: Array, chosen: NDArray[np.int64], axes: int) -> Array:
     return children
 
 
-def bisect(
-    program: Program, budget: int, report: Callable[[float], None] | None = None, threads: int | None = None
-) -> Bisection:
-    """Work depth first, in rounds of a fixed size, so that the outcome is the same for any number of threads."""
-    pending, cells, share, stuck = [whole_box(program)], 0, 0.0, np.empty((0, program.axes))
-    with ThreadPoolExecutor(threads or min(_usable_cores(), _ROUND)) as pool:
-        while pending and cells < budget and not len(stuck):
-            pieces = _take_round(pending)
-            cells += sum(map(len, pieces))
-            for children, volume in (pool.map if len(pieces) > 1 else map)(
-                partial(_advance, program), pieces
-            ):
-                share += volume
-                if len(children):
-                    pending.append(children)
-                    narrow = children[:, program.axes : 2 * program.axes].min(axis=1) < NARROWEST
-                    stuck = np.concatenate([stuck, children[narrow, : program.axes]])
-            if report:
-                report(share)
-    return Bisection(not pending, cells, share, stuck)
-
-
 def _take_round(pending: list[Array]) -> list[Array]:
     taken, count = [], 0
     while pending and count < _PIECE * _ROUND:
@@ -74,14 +102,6 @@ def _take_round(pending: list[Array]) -> list[Array]:
         count += len(taken[-1])
     cells = np.concatenate(taken[::-1])
     return [cells[start : start + _PIECE] for start in range(0, count, _PIECE)]
-
-
-def _advance(program: Program, cells: Array) -> tuple[Array, float]:
-    """The halves of the cells that were not proved, and the share of the volume that was."""
-    outcomes = examine(program, cells)
-    proved = outcomes == PROVED
-    volume = cells[proved, program.axes : 2 * program.axes].prod(axis=1).sum()
-    return halves(cells[~proved], outcomes[~proved], program.axes), float(volume)
 
 
 def _usable_cores() -> int:

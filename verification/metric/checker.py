@@ -1,10 +1,7 @@
 """The evidence that a varying metric contracts, and its replay."""
 
-import hashlib
 from functools import partial
 from typing import Literal
-
-import numpy as np
 
 from ...models.box import Array, Box
 from ...models.graph import Model
@@ -16,9 +13,6 @@ MOST_AXES = 12
 """States and inputs together."""
 MOST_FEATURES = 128
 MOST_CELLS = 2**32
-
-_proved: dict[bytes, int] = {}
-"""The number of cells of each claim that this process has proved, so that a long proof runs once."""
 
 
 class MetricEvidence(Evidence):
@@ -59,7 +53,7 @@ def check_metric(
     """
     # Numba is slow to import, and most certificates do not need it.
     from . import claims
-    from .bisection import bisect
+    from .bisection import prove
 
     n, k = model.state_size, len(evidence.offsets)
     require(
@@ -83,16 +77,7 @@ def check_metric(
         "input gain": claims.gain_claim(metric, model, state_box, input_range, evidence.gain),
         "contraction": claims.contraction_claim(metric, model, state_box, input_range, evidence.rate),
     }.items():
-        tables = (
-            np.array([claim.axes, claim.order, len(claim.terms)]),
-            claim.operations,
-            claim.terms,
-            claim.weights,
-        )
-        key = hashlib.sha256(b"".join(table.tobytes() for table in tables)).digest()
-        if _proved.get(key, np.inf) > evidence.cells:
-            outcome = bisect(claim, evidence.cells, partial(progress, f"Proving the metric's {name}"))
-            if not outcome.complete:
-                raise Unfinished(name, outcome.cells, outcome.share, outcome.stuck)
-            _proved[key] = outcome.cells
+        outcome = prove(claim, evidence.cells, partial(progress, f"Proving the metric's {name}"))
+        if not outcome.complete:
+            raise Unfinished(name, outcome.cells, outcome.share, outcome.stuck)
     return Contraction(evidence.rate, evidence.gain, evidence.lower, evidence.upper)

@@ -44,7 +44,7 @@ def contraction_claim(metric: Metric, model: Model, state_box: Box, input_range:
     before, columns = _measured(tracer, metric, point[: len(state_box)], tracer.basis, rate)
     after, images = _measured(tracer, metric, next_state, changes)
     growth = tracer.linear((1.0, -1.0), (after, before))
-    return tracer.program(_gram(tracer, columns), _weighted(tracer, growth, _gram(tracer, images)))
+    return tracer.program(_gram(tracer, columns), _weight(tracer, growth), _gram(tracer, images))
 
 
 def gain_claim(metric: Metric, model: Model, state_box: Box, input_range: Box, gain: float) -> Program:
@@ -53,14 +53,14 @@ def gain_claim(metric: Metric, model: Model, state_box: Box, input_range: Box, g
     directions = [[None] * len(state_box) + column for column in tracer.basis]
     next_state, changes = trace_step(tracer, model, _point(tracer, state_box, input_range), directions)
     level, images = _measured(tracer, metric, next_state, changes)
-    return tracer.program(_round(tracer, gain), _weighted(tracer, level, _gram(tracer, images)))
+    return tracer.program(_round(tracer, gain), _weight(tracer, level), _gram(tracer, images))
 
 
 def upper_claim(metric: Metric, state_box: Box, upper: float) -> Program:
     """‖L(x) ξ‖ < upper·‖ξ‖ on X."""
     tracer = Tracer(len(state_box), len(state_box))
     level, columns = _measured(tracer, metric, _point(tracer, state_box), tracer.basis)
-    return tracer.program(_round(tracer, upper), _weighted(tracer, level, _gram(tracer, columns)))
+    return tracer.program(_round(tracer, upper), _weight(tracer, level), _gram(tracer, columns))
 
 
 def lower_claim(metric: Metric, state_box: Box, lower: float) -> Program:
@@ -68,7 +68,7 @@ def lower_claim(metric: Metric, state_box: Box, lower: float) -> Program:
     tracer = Tracer(len(state_box), len(state_box))
     level, columns = _measured(tracer, metric, _point(tracer, state_box), tracer.basis)
     negated = tracer.linear([-1.0], [level])
-    return tracer.program(_gram(tracer, columns), _weighted(tracer, negated, _round(tracer, lower)))
+    return tracer.program(_gram(tracer, columns), _weight(tracer, negated), _round(tracer, lower))
 
 
 def _point(tracer: Tracer, *boxes: Box) -> Vector:
@@ -104,7 +104,6 @@ def _round(tracer: Tracer, factor: float) -> list[Scalar]:
     return _gram(tracer, [[tracer.linear([factor], [entry]) for entry in column] for column in tracer.basis])
 
 
-def _weighted(tracer: Tracer, level: Scalar, gram: list[Scalar]) -> list[Scalar]:
-    """The Gram matrix of the same columns times e^level."""
-    weight = tracer.apply(EXP, tracer.linear([2.0], [level]))
-    return [tracer.product(weight, entry) for entry in gram]
+def _weight(tracer: Tracer, level: Scalar) -> Scalar:
+    """The factor that e^level puts on a Gram matrix."""
+    return tracer.apply(EXP, tracer.linear([2.0], [level]))

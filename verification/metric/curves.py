@@ -12,7 +12,7 @@ from math import factorial, inf
 
 from .lanes import Lanes, inner, larger, select, smaller, spread
 
-TANH, TANH_SLOPE, EXP, RECIPROCAL, RELU, RELU_SLOPE = range(6)
+TANH, TANH_SLOPE, SIGMOID, SIGMOID_SLOPE, EXP, RECIPROCAL, RELU, RELU_SLOPE = range(8)
 """RECIPROCAL is 1/a for a ≥ 1. RELU_SLOPE is any number of [0, 1] at the kink."""
 
 _NODE, _NODE_ERROR = 0.866, 0.0417
@@ -49,6 +49,16 @@ def _base(kind: int, argument: Lanes) -> Lanes:
 
 @inner
 def parabola(kind: int, centre: Lanes, reach: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    if kind == SIGMOID or kind == SIGMOID_SLOPE:
+        # σ(a) = ½ + ½·tanh(a/2)
+        value, slope, bend, error = _parabola(kind - SIGMOID + TANH, 0.5 * centre, 0.5 * reach)
+        offset, scale = (0.5, 0.5) if kind == SIGMOID else (0.0, 0.25)
+        return offset + scale * value, 0.5 * scale * slope, 0.25 * scale * bend, scale * error
+    return _parabola(kind, centre, reach)
+
+
+@inner
+def _parabola(kind: int, centre: Lanes, reach: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     low, high, zero = centre - reach, centre + reach, spread(0.0)
     if kind == RELU:
         # The chord, lowered by half of its largest distance from the function.

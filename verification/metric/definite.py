@@ -1,12 +1,12 @@
 """Prove that a symmetric matrix of Taylor models is positive definite on its whole cell.
 
-Matrices are stored by their lower triangle, row by row. The remainders and the terms in 2ε_j² − 1 are
-bounded entry by entry and moved to the diagonal. What is left is affine in each ε_j, so its smallest
+Matrices are stored by their lower triangle, row by row. The remainders and the parts ε_j² − ½ of
+the squares are bounded entry by entry and moved to the diagonal. What is left is affine in each ε_j, so its smallest
 eigenvalue is concave in each, and the 2ᵈ vertices of the cell decide.
 """
 
 from .lanes import Lanes, Memory, anywhere, inner, larger, select, spread, sqrt
-from .taylor import CONSTANT, HUGE, REMAINDER, ROUNDING, SLOPES, TINY, blame_start, size
+from .taylor import CONSTANT, HUGE, REMAINDER, ROUNDING, SIZE, SLOPES, TINY, blame_start
 
 
 @inner
@@ -14,22 +14,29 @@ def packed(row: int, column: int) -> int:
     return max(row, column) * (max(row, column) + 1) // 2 + min(row, column)
 
 
+@inner
+def triangle(order: int) -> int:
+    return order * (order + 1) // 2
+
+
 def scratch_length(order: int, axes: int) -> int:
     return order * (order + 1) // 2 * ((axes + 1) * (axes + 2) // 2 + 2) + 3 * order
 
 
 @inner
-def is_definite(matrix: Memory, order: int, axes: int, blame: Memory, scratch: Memory) -> Lanes:
-    """1 where the matrix is proved positive definite, else 0. Adds to `blame` what each axis costs."""
-    entries, length = packed(order, 0), blame_start(axes) + axes
+def is_definite(matrix: Memory, length: int, order: int, axes: int, blame: Memory, scratch: Memory) -> Lanes:
+    """1 where the matrix is proved positive definite, else 0. Sets `blame` to what each axis costs."""
+    entries = triangle(order)
     shift, factor, levels = scratch, scratch + 3 * order, scratch + 3 * order + 2 * entries
-    _diagonal_shift(matrix, order, axes, blame, shift, factor)
+    _diagonal_shift(matrix, length, order, axes, blame, shift, factor)
 
     # Level k holds, for every entry, the constant and k slopes that are left once ε_k, ε_k+1, … are fixed.
-    top = levels + entries * packed(axes, 0)
+    top = levels + entries * triangle(axes)
     for entry in range(entries):
         for index in range(axes + 1):
             top[index * entries + entry] = matrix[entry * length + CONSTANT + index]
+        for axis in range(axes):
+            top[entry] += 0.5 * matrix[entry * length + SLOPES + axes + axis]
     for row in range(order):
         top[packed(row, row)] -= shift[row]
 
@@ -39,8 +46,8 @@ def is_definite(matrix: Memory, order: int, axes: int, blame: Memory, scratch: M
         for axis in range(axes - 1, -1, -1):
             if changed >> axis & 1:
                 sign = 1.0 if vertex >> axis & 1 else -1.0
-                source, target = levels + entries * packed(axis + 1, 0), levels + entries * packed(axis, 0)
-                mixed = matrix + (SLOPES + axes + packed(axis, 0))
+                source, target = levels + entries * triangle(axis + 1), levels + entries * triangle(axis)
+                mixed = matrix + (SLOPES + 2 * axes + triangle(axis - 1))
                 for entry in range(entries):
                     target[entry] = source[entry] + sign * source[(axis + 1) * entries + entry]
                     for other in range(axis):
@@ -54,15 +61,16 @@ def is_definite(matrix: Memory, order: int, axes: int, blame: Memory, scratch: M
 
 @inner
 def _diagonal_shift(
-    matrix: Memory, order: int, axes: int, blame: Memory, shift: Memory, bound: Memory
+    matrix: Memory, length: int, order: int, axes: int, blame: Memory, shift: Memory, bound: Memory
 ) -> None:
     """A diagonal D with E ⪰ −D for whatever the vertices leave out, rounding errors included.
 
     If |E| ≤ bound entry by entry, D_i = Σ_k bound_ik·w_k/w_i will do for any w > 0. The best w is near
     the Perron vector of the bound, scaled by the matrix's diagonal.
     """
-    length = blame_start(axes) + axes
     scale, weight = shift + order, shift + 2 * order
+    for axis in range(axes):
+        blame[axis] = 0.0
     for row in range(order):
         diagonal = matrix + packed(row, row) * length
         scale[row] = 1.0 / sqrt(larger(diagonal[CONSTANT], 1e-3 * diagonal[REMAINDER] + TINY))
@@ -71,9 +79,9 @@ def _diagonal_shift(
         for column in range(row + 1):
             form = matrix + packed(row, column) * length
             importance = scale[row] * scale[column]
-            error = form[REMAINDER] + ROUNDING * size(form)
+            error = form[REMAINDER] + ROUNDING * form[SIZE]
             for axis in range(axes):
-                square = abs(form[SLOPES + axes + packed(axis, axis)])
+                square = 0.5 * abs(form[SLOPES + axes + axis])
                 error += square
                 blame[axis] += importance * (square + 1.5 * form[blame_start(axes) + axis])
             bound[packed(row, column)] = error
@@ -94,7 +102,7 @@ def _has_positive_pivots(matrix: Memory, order: int) -> Lanes:
     """Gaussian elimination in place. Its backward error is far below ROUNDING times the diagonal."""
     positive = spread(1.0)
     for last in range(order - 1, -1, -1):
-        row = matrix + packed(last, 0)
+        row = matrix + triangle(last)
         positive = select(row[last] > TINY, positive, 0.0)
         inverse, index = 1.0 / row[last], 0
         for j in range(last):

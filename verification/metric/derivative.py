@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from ...models.functions import Function
 from ...models.graph import Activation, Affine, Blend, Model, Product
-from .curves import EXP, RECIPROCAL, RELU, RELU_SLOPE, TANH, TANH_SLOPE
+from .curves import EXP, RECIPROCAL, RELU, RELU_SLOPE, SIGMOID, SIGMOID_SLOPE, TANH, TANH_SLOPE
 from .program import ONE, Scalar, Tracer
 
 Vector: TypeAlias = list[Scalar]
@@ -81,9 +81,7 @@ def value_and_slope(tracer: Tracer, function: Function, argument: Scalar) -> tup
         case "tanh":
             return tracer.apply(TANH, argument), tracer.apply(TANH_SLOPE, argument)
         case "sigmoid":
-            half = tracer.linear([0.5], [argument])
-            value, slope = tracer.apply(TANH, half), tracer.apply(TANH_SLOPE, half)
-            return tracer.linear([0.5], [value], 0.5), tracer.linear([0.25], [slope])
+            return tracer.apply(SIGMOID, argument), tracer.apply(SIGMOID_SLOPE, argument)
         case "softsign":
             factor = tracer.apply(
                 RECIPROCAL, tracer.linear((1.0, 1.0), (rectified(1.0), rectified(-1.0)), 1.0)

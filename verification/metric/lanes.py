@@ -78,7 +78,7 @@ def _intrinsic(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
         kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
         return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v16f64"), values
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64"), values
         )
 
     return emit

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...models.box import Array
 from ..evidence import require
-from .taylor import HUGE, MOST_TERMS
+from .taylor import HUGE, MOST_TERMS, register_length
 
 Scalar: TypeAlias = int | None
 """A value of the program, by number. None is an exact zero."""
@@ -19,6 +19,8 @@ Term: TypeAlias = tuple[float, Scalar, Scalar]
 """weight · left · right"""
 ONE = 0
 SUM = -1
+SCALED, PRODUCT, MIRROR = range(3)
+"""The roles of terms. The right factor of a SCALED one is constant on the cell; a·b is listed again as b·a."""
 
 
 class _Operation(NamedTuple):
@@ -32,7 +34,7 @@ class Program:
     """The claim that a matrix is positive definite on a cell, ready for the kernel.
 
     The registers are: 1, the cell's coordinates, the basis T row by row, then the lower triangles of
-    the larger side, of the smaller side and of their difference, and then temporaries.
+    the claim's larger side and of the matrix, and then temporaries. Tables give a register's first row.
     """
 
     axes: int
@@ -41,7 +43,7 @@ class Program:
     operations: NDArray[np.int64]
     """Rows of kind, target register, its degree, and the end of its terms."""
     terms: NDArray[np.int64]
-    """Rows of left register, its degree, right register, its degree. The left degree is the larger."""
+    """Three rows: the left registers, the right registers and the roles."""
     weights: Array
 
 
@@ -59,14 +61,7 @@ class Tracer:
         self._operations: dict[int, _Operation] = {}
 
     def sum(self, terms: Iterable[Term]) -> Scalar:
-        kept = [
-            (
-                float(weight),
-                *((left, right) if self._degrees[left] >= self._degrees[right] else (right, left)),
-            )
-            for weight, left, right in terms
-            if weight != 0 and left is not None and right is not None
-        ]
+        kept = self._terms(terms)
         if len(kept) == 1 and kept[0][0] == 1 and ONE in kept[0][1:]:
             return kept[0][1] + kept[0][2]
         return self._record(SUM, kept) if kept else None
@@ -82,41 +77,51 @@ class Tracer:
         return self.sum([(weight, left, right)])
 
     def apply(self, kind: int, argument: Scalar) -> Scalar:
-        if argument is None or self._degrees[argument] == 0:
-            argument = self._record(SUM, _copy(argument), full=True)
-        return self._record(kind, _copy(argument))
+        return self._record(kind, _copy(self._record(SUM, _copy(None)) if argument is None else argument))
 
-    def program(self, larger: Sequence[Scalar], smaller: Sequence[Scalar]) -> Program:
-        """The claim larger ≻ smaller, for two lower triangles."""
-        first_result = len(self._degrees) - len(self._operations)
-        sides = [self._own(value) for value in (*larger, *smaller)]
-        pairs = zip(sides[: len(larger)], sides[len(larger) :], strict=True)
-        results = sides + [self._record(SUM, [(1.0, a, ONE), (-1.0, b, ONE)], full=True) for a, b in pairs]
-        register = dict(
-            zip([*range(first_result), *results], range(first_result + len(results)), strict=True)
-        )
-        fixed, last_use = len(register), self._last_uses(results)
+    def program(self, larger: Sequence[Scalar], weight: Scalar, smaller: Sequence[Scalar]) -> Program:
+        """The claim larger ≻ weight·smaller, for two lower triangles."""
+        inputs = len(self._degrees) - len(self._operations)
+        results = [self._record(SUM, _copy(value), full=True) for value in larger]
+        for above, below in zip(list(results), smaller, strict=True):
+            results.append(self._record(SUM, self._terms([(1.0, above, ONE), (-1.0, weight, below)])))
+        register = {value: place for place, value in enumerate([*range(inputs), *results])}
+        fixed = count = len(register)
+        last_use, length = self._last_uses(results), register_length(len(self.coordinates))
 
-        operations, terms, weights, free, count = [], [], [], [], fixed
+        # A register only ever holds values of one degree, so its higher coefficients stay zero.
+        operations, terms, free = [], [], ([], [], [])
         for value, operation in self._operations.items():
             if value not in last_use:
                 continue
+            degree = self._degrees[value]
             if value not in register:
-                register[value], count = (free.pop(), count) if free else (count, count + 1)
-            for weight, left, right in operation.terms:
-                terms.append((register[left], self._degrees[left], register[right], self._degrees[right]))
-                weights.append(weight)
-            operations.append((operation.kind, register[value], self._degrees[value], len(terms)))
+                register[value], count = (free[degree].pop(), count) if free[degree] else (count, count + 1)
+            for factor, left, right in operation.terms:
+                places = register[left] * length, register[right] * length
+                if self._degrees[right]:
+                    terms += [(*places, PRODUCT, factor), (*places[::-1], MIRROR, factor)]
+                else:
+                    terms.append((*places, SCALED, factor))
+            operations.append((operation.kind, register[value] * length, degree, len(terms)))
             for operand in sorted({operand for term in operation.terms for operand in term[1:]}):
                 if last_use[operand] == value and register[operand] >= fixed:
-                    free.append(register[operand])
-        require(all(abs(weight) < HUGE for weight in weights), "a weight is too large to bound its rounding")
-        tables = (np.array(table, dtype=np.int64) for table in (operations, terms))
+                    free[self._degrees[operand]].append(register[operand])
+        *columns, weights = zip(*terms, strict=True)
+        require(all(abs(factor) < HUGE for factor in weights), "a weight is too large to bound its rounding")
+        tables = (np.array(table, dtype=np.int64) for table in (operations, columns))
         return Program(len(self.coordinates), len(self.basis), count, *tables, np.array(weights))
 
-    def _own(self, value: Scalar) -> int:
-        """A copy with a full register to itself."""
-        return self._record(SUM, _copy(value), full=True)
+    def _terms(self, terms: Iterable[Term]) -> list[tuple[float, int, int]]:
+        """Without zeros, and with the factor of higher degree on the left."""
+        return [
+            (
+                float(weight),
+                *((left, right) if self._degrees[left] >= self._degrees[right] else (right, left)),
+            )
+            for weight, left, right in terms
+            if weight != 0 and left is not None and right is not None
+        ]
 
     def _record(self, kind: int, terms: list[tuple[float, int, int]], *, full: bool = False) -> int:
         require(len(terms) <= MOST_TERMS, f"a sum has more than {MOST_TERMS} terms")

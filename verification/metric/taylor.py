@@ -2,129 +2,143 @@
 
 A register stands for every function within REMAINDER of
 
-    c + Σ_j a_j ε_j + Σ_{k<j} q_jk ε_j ε_k + Σ_j q_jj (2ε_j² − 1).
+    CONSTANT + ℓ(ε) + q(ε),     ℓ = Σ_j a_j ε_j,     q = Σ_j q_jj ε_j² + Σ_{k<j} q_jk ε_j ε_k.
 
-No basis function exceeds 1 in size, so LINEAR = Σ|a| and QUADRATIC = Σ|q| bound the two parts. After its
-coefficients, a register has d numbers that blame the remainder on the axes. They only guide the splitting.
+It knows that |ℓ| ≤ LINEAR and |q − MIDDLE| ≤ QUADRATIC. SIZE is the sum of the remainder and of the sizes
+of all coefficients. The register ends in d numbers that blame the remainder on the axes, which only guide
+the splitting. With the centre a′ = CONSTANT + MIDDLE, products and functions are expanded as
 
-Rounding: every number that an operation computes is a sum of fewer than 2¹⁵ rounded products, whose
-sizes add up to at most twice the operation's `magnitude`. All their errors together, with those of the
-bounds themselves, stay below ROUNDING·magnitude, which joins the remainder. A magnitude that is NaN or
-above HUGE makes the remainder infinite, and an infinite or NaN remainder reaches every result built on it.
+    a·b = b′a + a′b − a′b′ + (a − a′)(b − b′),     f(a) = p0 + p1·(a − a′) + p2·(a − a′)² ± error.
+
+Rounding: an operation gathers in SIZE a bound on the terms that it sums. Each number that it computes takes
+fewer than 2¹⁴ roundings of a share 2⁻⁵³, so all errors together stay below ROUNDING·SIZE, which joins the
+remainder. A SIZE that is NaN or above HUGE makes the remainder infinite, and an infinite or NaN remainder
+reaches every result that is built on it.
 """
 
 from math import inf
 
-from .curves import parabola
-from .lanes import Lanes, Memory, inner, select, smaller, spread
+import numpy as np
+from numpy.typing import NDArray
 
-LINEAR, QUADRATIC, REMAINDER, CONSTANT, SLOPES = range(5)
-ROUNDING = 2.0**-34
+from .curves import parabola
+from .lanes import Lanes, Memory, inner, larger, select, smaller, spread
+
+LINEAR, QUADRATIC, REMAINDER, SIZE, MIDDLE, CONSTANT, SLOPES = range(7)
+"""After the d slopes come the d squares, and then the q_jk row by row."""
+ROUNDING = 2.0**-35
 HUGE, TINY = 1e100, 1e-100
 """No weight exceeds HUGE, so TINY covers every underflow."""
-MOST_TERMS, MOST_AXES = 1024, 12
-
-
-def register_length(axes: int) -> int:
-    return SLOPES + axes + axes * (axes + 1) // 2 + axes
+MOST_TERMS = 1024
 
 
 @inner
 def blame_start(axes: int) -> int:
-    return SLOPES + axes + axes * (axes + 1) // 2
+    """Both parts of a register are padded to a multiple of four."""
+    return (SLOPES + axes * (axes + 3) // 2 + 3) // 4 * 4
+
+
+def register_length(axes: int) -> int:
+    return blame_start.py_func(axes) + (axes + 3) // 4 * 4
 
 
 @inner
-def size(form: Memory) -> Lanes:
-    """A bound on the size of the function."""
-    return abs(form[CONSTANT]) + form[LINEAR] + form[QUADRATIC] + form[REMAINDER]
+def centre(form: Memory) -> Lanes:
+    return form[CONSTANT] + form[MIDDLE]
 
 
 @inner
-def clear(form: Memory, end: int) -> None:
-    for index in range(end):
-        form[index] = 0.0
-
-
-@inner
-def add_scaled(total: Memory, weight: Lanes, form: Memory, end: int, axes: int) -> None:
-    """total += weight·form, for a form with no coefficient from position `end` on."""
-    total[REMAINDER] += abs(weight) * form[REMAINDER]
-    for index in range(CONSTANT, end):
-        total[index] += weight * form[index]
-    if end == blame_start(axes):
-        for index in range(end, end + axes):
-            total[index] += abs(weight) * form[index]
-
-
-@inner
-def add_product(total: Memory, weight: Lanes, left: Memory, right: Memory, axes: int) -> None:
-    """total += weight·left·right. Terms of third and fourth order join the remainder."""
-    left_constant, right_constant = weight * left[CONSTANT], weight * right[CONSTANT]
-    left_rest, right_rest = left[QUADRATIC] + left[REMAINDER], right[QUADRATIC] + right[REMAINDER]
-    total[REMAINDER] += (
-        abs(left_constant) * right[REMAINDER]
-        + abs(right_constant) * left[REMAINDER]
-        + abs(weight) * (left[LINEAR] * right_rest + right[LINEAR] * left_rest + left_rest * right_rest)
-    )
-    constant = left_constant * right[CONSTANT]
-    left_size, right_size = abs(weight) * size(left), abs(weight) * size(right)
-    index, blame = SLOPES + axes, blame_start(axes)
-    for j in range(axes):
-        left_slope, right_slope = weight * left[SLOPES + j], weight * right[SLOPES + j]
-        total[SLOPES + j] += left_constant * right[SLOPES + j] + right_constant * left[SLOPES + j]
-        for k in range(j):
-            total[index] = (
-                total[index]
-                + left_constant * right[index]
-                + right_constant * left[index]
-                + left_slope * right[SLOPES + k]
-                + right_slope * left[SLOPES + k]
-            )
-            index += 1
-        # ε² = ½ + ½(2ε² − 1)
-        half = 0.5 * left_slope * right[SLOPES + j]
-        constant += half
-        total[index] += half + left_constant * right[index] + right_constant * left[index]
-        index += 1
-        total[blame + j] += (
-            abs(left_slope) * right_rest
-            + abs(right_slope) * left_rest
-            + left_size * right[blame + j]
-            + right_size * left[blame + j]
-        )
-    total[CONSTANT] += constant
-
-
-@inner
-def finish(total: Memory, magnitude: Lanes, axes: int) -> None:
-    """Bound the parts, and account for the rounding of the operation that computed them."""
-    linear = quadratic = spread(0.0)
-    for index in range(SLOPES, SLOPES + axes):
-        linear += abs(total[index])
-    for index in range(SLOPES + axes, blame_start(axes)):
-        quadratic += abs(total[index])
-    total[LINEAR], total[QUADRATIC] = linear, quadratic
-    total[REMAINDER] += select(magnitude < HUGE, ROUNDING * magnitude + TINY, inf)
-
-
-@inner
-def apply(total: Memory, kind: int, argument: Memory, axes: int) -> None:
-    """total = function(argument), for a cleared total."""
-    centre, magnitude = argument[CONSTANT], size(argument)
-    # The margin covers the rounding of centre ± reach, and keeps the nodes apart.
-    reach = argument[LINEAR] + argument[QUADRATIC] + argument[REMAINDER] + ROUNDING * (1.0 + magnitude)
-    value, slope, bend, error = parabola(kind, centre, reach)
+def combine(
+    total: Memory, factors: Memory, memory: Memory, sources: NDArray[np.int64], axes: int, degree: int
+) -> None:
+    """total = Σ factors[i]·register at sources[i]. Coefficients above `degree` are zero, and left alone."""
     blame = blame_start(axes)
-    argument[CONSTANT] = 0.0
-    add_scaled(total, slope, argument, blame, axes)
-    add_product(total, bend, argument, argument, axes)
-    argument[CONSTANT] = centre
-    total[CONSTANT] += value
+    for start in range(0, blame + axes if degree == 2 else SLOPES + degree * axes, 4):
+        is_bound = start < MIDDLE or start >= blame
+        a = b = c = d = spread(0.0)
+        for index in range(len(sources)):
+            part = memory + (sources[index] + start)
+            factor = abs(factors[index]) if is_bound else factors[index]
+            a, b, c, d = (
+                a + factor * part[0],
+                b + factor * part[1],
+                c + factor * part[2],
+                d + factor * part[3],
+            )
+        total[start], total[start + 1], total[start + 2], total[start + 3] = a, b, c, d
+
+
+@inner
+def add_deviations(total: Memory, weight: Lanes, left: Memory, right: Memory, axes: int) -> None:
+    """total += weight·(a − a′)(b − b′). The product of the linear parts is kept, and the rest is bounded."""
+    left_rest, right_rest = left[QUADRATIC] + left[REMAINDER], right[QUADRATIC] + right[REMAINDER]
+    left_rest_weighted, right_rest_weighted = abs(weight) * left_rest, abs(weight) * right_rest
+    total[REMAINDER] += (left[LINEAR] + left_rest) * right_rest_weighted + right[LINEAR] * left_rest_weighted
+
+    # 4αβ·ℓ_a·ℓ_b = (α ℓ_a + β ℓ_b)² − (α ℓ_a − β ℓ_b)² bounds the product from both sides.
+    alpha, beta = right[LINEAR] + ROUNDING * right[SIZE], left[LINEAR] + ROUNDING * left[SIZE]
+    alpha, beta = larger(alpha, 1e-30), larger(beta, 1e-30)
+    together = apart = spread(0.0)
+    mixed, blame = total + (SLOPES + 2 * axes), total + blame_start(axes)
+    for j in range(axes):
+        a, b = left[SLOPES + j], right[SLOPES + j]
+        together += abs(alpha * a + beta * b)
+        apart += abs(alpha * a - beta * b)
+        blame[j] += abs(a) * right_rest_weighted + abs(b) * left_rest_weighted
+        total[SLOPES + axes + j] += weight * a * b
+        a, b = weight * a, weight * b
+        for k in range(j):
+            mixed[k] = mixed[k] + a * right[SLOPES + k] + b * left[SLOPES + k]
+        mixed = mixed + j
+    inverse = 0.125 / (alpha * beta)
+    together, apart = together * inverse * together, apart * inverse * apart
+    total[MIDDLE] += weight * (together - apart)
+    total[QUADRATIC] += abs(weight) * (together + apart)
+
+
+@inner
+def finish(total: Memory, axes: int, degree: int) -> None:
+    """Bound the parts, and account for the rounding of the operation that computed them."""
+    rounding = select(total[SIZE] < HUGE, ROUNDING * total[SIZE] + TINY, inf)
+    linear = trace = squares = mixed = spread(0.0)
+    for index in range(SLOPES, SLOPES + (axes if degree else 0)):
+        linear += abs(total[index])
+    if degree == 2:
+        for index in range(SLOPES + axes, SLOPES + 2 * axes):
+            trace, squares = trace + total[index], squares + abs(total[index])
+        for index in range(SLOPES + 2 * axes, SLOPES + axes * (axes + 3) // 2):
+            mixed += abs(total[index])
+        # The coefficients give a second range for q, which is tighter where terms cancel.
+        low = larger(total[MIDDLE] - total[QUADRATIC], 0.5 * (trace - squares) - mixed)
+        high = smaller(total[MIDDLE] + total[QUADRATIC], 0.5 * (trace + squares) + mixed)
+        total[MIDDLE], total[QUADRATIC] = 0.5 * (high + low), 0.5 * abs(high - low) + rounding
+    total[LINEAR] = linear
+    total[REMAINDER] += rounding
+    total[SIZE] = abs(total[CONSTANT]) + linear + squares + mixed + total[REMAINDER]
+
+
+@inner
+def apply(
+    total: Memory,
+    kind: int,
+    factors: Memory,
+    memory: Memory,
+    source: NDArray[np.int64],
+    axes: int,
+    degree: int,
+) -> None:
+    """total = function(the register at source[0]), ready for `finish`."""
+    argument, blame = memory + source[0], blame_start(axes)
+    # The margin covers the rounding of centre ± reach, and keeps the nodes apart.
+    reach = argument[LINEAR] + argument[QUADRATIC] + argument[REMAINDER] + ROUNDING * (1.0 + argument[SIZE])
+    value, slope, bend, error = parabola(kind, centre(argument), reach)
+    factors[0] = slope
+    combine(total, factors, memory, source, axes, degree)
+    add_deviations(total, bend, argument, argument, axes)
+    total[CONSTANT] += value - slope * centre(argument)
     total[REMAINDER] += error
+    # The nodes are off by a rounding of the argument, which moves the function by its slope times that.
+    total[SIZE] += (1.0 + argument[SIZE]) * (1.0 + abs(value) + error + abs(bend) * reach * (1.0 + reach))
     share = smaller(error, 1e6) / reach
     for j in range(axes):
         total[blame + j] += share * (abs(argument[SLOPES + j]) + argument[blame + j])
-    # The nodes are off by a rounding of the argument, which moves the function by its slope times that.
-    parts = abs(value) + (abs(slope) + abs(bend) * reach) * reach + error
-    finish(total, parts + magnitude * (1.0 + parts), axes)

@@ -1,0 +1,1 @@
+"""The search for a metric that varies with the state."""

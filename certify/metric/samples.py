@@ -1,0 +1,104 @@
+"""Points of X × U at which the metric is fitted, in coordinates that run from −1 to 1."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...models.box import Array, Box
+from ...models.graph import Model
+from ...models.simulation import linearise, step
+from ...verification.metric.lanes import WIDTH
+
+
+class Samples(NamedTuple):
+    """Samples run along the last axis."""
+
+    states: Array
+    """(n, 2·count): x and then f(x, u), in units of `Domain.lengths` from the centre."""
+    jacobians: Array
+    """(n², count), in the model's own units."""
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    model: Model
+    state_box: Box
+    input_range: Box
+
+    @cached_property
+    def box(self) -> Box:
+        return Box(*np.array(self.state_box.pairs() + self.input_range.pairs()).T)
+
+    @cached_property
+    def lengths(self) -> Array:
+        """For each state, about how far it must move to change the Jacobian, and at most its radius.
+
+        An LSTM's cell may range over ±50, and still do all that matters within ±1.
+        """
+        states, inputs = self.split(self.draw(512, np.random.default_rng(0)))
+        moves = np.diag(np.minimum(0.1, 0.1 * self.state_box.radius))
+        jacobians = linearise(self.model, states, inputs).a
+        changes = [
+            np.abs(linearise(self.model, states + move, inputs).a - jacobians).max(axis=(1, 2))
+            for move in moves
+        ]
+        slopes = np.quantile(changes, 0.98, axis=1) / moves.diagonal()
+        from .objective import P
+
+        return np.minimum(self.state_box.radius, np.maximum(1.0, P.get("len", 0.3) / (slopes + 1e-9)))
+
+    def split(self, points: Array) -> tuple[Array, Array]:
+        """The states and the inputs, in the model's own units."""
+        values = self.box.centre + self.box.radius * points
+        return values[:, : len(self.state_box)], values[:, len(self.state_box) :]
+
+    def scaled(self, states: Array) -> Array:
+        return (states - self.state_box.centre) / self.state_box.radius
+
+    def samples(self, points: Array) -> Samples:
+        linear = linearise(self.model, *self.split(points))
+        states = (
+            np.concatenate([self.split(points)[0], linear.next_state]) - self.state_box.centre
+        ) / self.lengths
+        return Samples(states.T.copy(), linear.a.reshape(len(points), -1).T.copy())
+
+    def draw(self, count: int, generator: np.random.Generator) -> Array:
+        """Points of the box and its faces, and points that the model reaches from them, up to equilibria."""
+        n = len(self.state_box)
+        points = generator.uniform(-1, 1, (count, len(self.box)))
+        points = np.clip(points * generator.choice([1.0, 1.3, 2.5], (count, 1)), -1, 1)
+        moving = count // 2
+        for steps in (1, 2, 4, 8, 16, 64):
+            part = points[:moving]
+            for _ in range(steps):
+                part[:, :n] = self.scaled(step(self.model, *self.split(part))[0])
+            moving = 2 * moving // 3
+        switched = points[: count // 2 : 2, n:]
+        switched[:] = generator.permutation(switched)
+        return generator.permutation(np.clip(points, -1, 1))
+
+
+def climb(
+    score: Callable[[Array], Array], points: Array, generator: np.random.Generator, steps: int
+) -> Array:
+    """Move each point toward a local maximum of the score, by random steps of a length that adapts."""
+    points, best = points.copy(), score(points)
+    lengths = np.full((len(points), 1), 0.1)
+    for _ in range(steps):
+        moves = generator.normal(size=points.shape) * (generator.random(points.shape) < 0.5)
+        trials = np.clip(points + lengths * moves, -1, 1)
+        scores = score(trials)
+        better = scores > best
+        points[better], best[better] = trials[better], scores[better]
+        lengths *= np.where(better, 1.5, 0.87)[:, None]
+    return points
+
+
+def whole_vectors(points: Array) -> Array:
+    """The points, with the first few repeated to make a multiple of the vector width."""
+    return np.resize(points, (-(-len(points) // WIDTH) * WIDTH, points.shape[1]))
