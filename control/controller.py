@@ -12,7 +12,7 @@ from .observer import Observer
 from .signals import signal_vector
 from .solver.problem import Plan, Solver
 
-_PLAUSIBLE_SPANS = 1000.0
+PLAUSIBLE_SPANS = 1000.0
 """A measurement this many output ranges away is a sensor's fault code, and counts as missing."""
 
 
@@ -26,7 +26,7 @@ class Nmpc:
         self.design, self.model, self.equilibria = design, design.model, design.equilibria
         self.solver = self._new_solver()
         self._output_names, centre = self.model.output_names, self.equilibria.output_range.centre
-        self._plausible = centre, _PLAUSIBLE_SPANS * self.equilibria.output_span
+        self._plausible = centre, PLAUSIBLE_SPANS * self.equilibria.output_span
         self.reset()
 
     @property
@@ -55,14 +55,19 @@ class Nmpc:
         with feedthrough. Pass None, or NaN for single outputs, if it is missing.
         """
         setpoint = signal_vector(setpoint, self._output_names, "set-point")
-        measurement = signal_vector(measurement, self._output_names, "measurement", finite=False)
-        measurement[abs(measurement - self._plausible[0]) > self._plausible[1]] = np.nan
+        measurement = self.plausible(measurement)
         if self.observer is None or self.plan is None:
             self.observer = self._new_observer(measurement)
         else:
             self._observe(self.observer, self.plan.inputs[0], measurement)
         self.plan = self._decide(self.observer.estimate, measurement, setpoint)
         return self.plan.inputs[0].copy()
+
+    def plausible(self, measurement: ArrayLike | None) -> Array:
+        """The measurement, with NaN for each output that is missing or a fault code."""
+        measurement = signal_vector(measurement, self._output_names, "measurement", finite=False)
+        measurement[abs(measurement - self._plausible[0]) > self._plausible[1]] = np.nan
+        return measurement
 
     def _new_solver(self) -> Solver:
         design = self.design
