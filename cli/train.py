@@ -6,13 +6,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from ..certify.door import Export
 from ..models.errors import InputError
 from ..reports.comparison import require_picture, save_comparison
 from ..reports.export import export_text
 from ..training.architectures import Architecture, Cell
 from ..training.fitting import Schedule
+from ..training.scores import Score
 from ..training.splits import TEST_SHARE
-from ..training.trainer import Penalty, Score, Training, train
+from ..training.trainer import Penalty, Training, train
 from .main import INTERRUPTED
 from .options import JsonFile, Seed
 from .output import finish, progress_display, require_separate, show, write_json
@@ -135,7 +137,7 @@ def _text(name: str, done: Training) -> str:
 
 def _document(done: Training) -> dict[str, object]:
     return {
-        **export_document(done),
+        **export_document(done.export, done.interrupted),
         "architecture": done.architecture,
         "epochs": len(done.history),
         "checkpoint": done.checkpoint and str(done.checkpoint),
@@ -143,16 +145,16 @@ def _document(done: Training) -> dict[str, object]:
     }
 
 
-def export_document(done: Training) -> dict[str, object]:
+def export_document(done: Export, interrupted: bool) -> dict[str, object]:
     constants = done.result.constants
     return {
         "format": 1,
         "passed": done.passed,
-        "interrupted": done.interrupted,
+        "interrupted": interrupted,
         "verdict": done.result.verdict,
         "input_range": done.result.input_range,
         "mu": constants and constants.mu,
         "lambda": constants and constants.rate,
         "gain": constants and constants.gain,
-        "files": [str(file) for file in done.export.files],
+        "files": [str(file) for file in done.files],
     }

@@ -3,7 +3,8 @@
 import importlib
 
 _MODULES = {
-    "trainer": ["train", "Training", "Score"],
+    "trainer": ["train", "Training"],
+    "twin": ["repair", "Repair"],
     "architectures": ["Architecture", "untrained", "add_network"],
     "fitting": ["fit", "Fit", "Schedule", "pull_toward"],
     "records": ["Record"],

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -51,11 +51,22 @@ class Architecture:
                 "An NNARX's state holds its outputs, so it takes no head. Leave out --head-units."
             )
 
+    @staticmethod
+    def of(cell: Cell, units: int | Sequence[int], **others: Any) -> "Architecture":
+        return Architecture(cell, tuple(np.atleast_1d(units).tolist()), **others)
+
     def __str__(self) -> str:
         name = {"rnn": "Elman", "lure": "Lur'e"}.get(self.cell, self.cell.upper())
         lags = {"nnarx": f" and {self.lags} lags", "lure": f" and {self.lags} states"}.get(self.cell, "")
         head = f", head of {self.head_units}" if self.head_units else ""
         return f"{name} of {'+'.join(map(str, self.units))} units{lags}{head}"
+
+
+def output_box(outputs: Sequence[Array]) -> Box:
+    """The range of measured outputs, each (T, p). One that never moves gets a width too."""
+    joined = np.concatenate(outputs)
+    margin = 1.0 * (np.ptp(joined, axis=0) == 0)
+    return Box(joined.min(axis=0) - margin, joined.max(axis=0) + margin)
 
 
 def untrained(architecture: Architecture, input_range: Box, output_range: Box, seed: int = 0) -> Model:

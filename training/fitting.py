@@ -38,6 +38,8 @@ class Schedule:
     random_epochs: int = 4
     """The first epochs, in which windows start from random states."""
     window: int | None = None
+    most_samples: int = 32_000
+    """Of more data than this, each epoch draws other windows."""
     good_enough: float = 0.0
     """Stop at this validation error."""
 
@@ -120,7 +122,9 @@ def fit(
                 own = problem.settled(weights, own)
             optimiser = QuasiNewton(np.concatenate([weights, own]))
             for number in range(first_epoch, schedule.epochs):
-                batch = windows.draw(model, generator, random_states=number < schedule.random_epochs)
+                batch = windows.draw(
+                    model, generator, schedule.most_samples, random_states=number < schedule.random_epochs
+                )
                 optimiser.run(problem.objective(batch, *schedule.at(number)), schedule.evaluations)
                 weights, own = np.split(optimiser.point, [len(weights)])
                 model = with_weights(model, weights)
@@ -182,8 +186,8 @@ class _Problem:
                     self.condition, weights, point[count:], strength, self.steepest
                 )
             error, by_weights = self.error(batch, weights)
-            # The floor lets the other terms speak once the data are matched to rounding.
-            error += 1e-12
+            # The floor lets the other terms speak once the data are matched closely.
+            error += 1e-7
             value += np.log(error)
             gradient[:count] += by_weights() / error
             for term in terms:

@@ -21,8 +21,9 @@ class Record:
     outputs: Array
     first: int = 0
     initial: Array | None = None
-    """The state at sample 0. Without it, the state is estimated from the first `washout` samples."""
+    """The state at sample 0. By default it is the model's own, or estimated."""
     washout: int = 0
+    """The first samples, from which to estimate that state."""
     name: str = ""
 
     @property

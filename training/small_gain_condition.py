@@ -58,6 +58,11 @@ class SmallGainCondition:
             return small_gain_form(traced, box, Span.of(input_range), TRACED).matrix
 
         self.form = Recording(form, weight_vector(model))
+        if not np.isfinite(self.form(weight_vector(model))[0]).all():
+            raise InputError(
+                "The model's derivative has no bound that training can work on, as its gates or products see "
+                "an unbounded state. Use another cell, such as --cell gru."
+            )
         self.size = self.form.shape[0]
         self._upper = np.triu(np.ones((self.states, self.states), bool))
         self._split = int(self._upper.sum())

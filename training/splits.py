@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..certify.accuracy import washout_for
-from ..models.box import Array
 from ..models.data import Dataset, Experiment
 from ..models.errors import InputError
 from .records import Record
@@ -28,16 +27,16 @@ class Split(NamedTuple):
     """Training and validation together, if validation was cut from the training experiments."""
 
 
-def by_role(experiments: Sequence[Experiment], role: str) -> list[Experiment]:
+def _by_role(experiments: Sequence[Experiment], role: str) -> list[Experiment]:
     return [
         experiment for experiment in experiments if _ROLES.get(experiment.split or "", "training") == role
     ]
 
 
-def split(data: Dataset, initial: Array, washout: int | None, test_share: float = TEST_SHARE) -> Split:
+def split(data: Dataset, washout: int | None, test_share: float = TEST_SHARE) -> Split:
     """Experiments marked as validation or test serve as such. A part that has none takes the others' ends.
 
-    The first training experiment starts at the model's `initial` state.
+    The first training experiment starts at the model's own initial state; the others' states are estimated.
     """
     if not 0 <= test_share <= 0.5:
         raise InputError(f"The test share {test_share:g} is out of range. Give --test-share from 0 to 0.5.")
@@ -51,7 +50,10 @@ def split(data: Dataset, initial: Array, washout: int | None, test_share: float 
             )
     washout = washout_for(data, washout)
     training, validation, test = (
-        [Record(e.inputs, e.outputs, washout, None, washout, e.name) for e in by_role(data.experiments, role)]
+        [
+            Record(e.inputs, e.outputs, washout, None, washout, e.name)
+            for e in _by_role(data.experiments, role)
+        ]
         for role in ("training", "validation", "test")
     )
     if (samples := sum(len(record.scored) for record in training)) < FEWEST_SAMPLES:
@@ -59,7 +61,7 @@ def split(data: Dataset, initial: Array, washout: int | None, test_share: float 
             f"There are {samples} training samples after the washout, and {FEWEST_SAMPLES} are needed. "
             "Use a longer record."
         )
-    training[0] = replace(training[0], initial=initial)
+    training[0] = replace(training[0], washout=0)
     if not test:
         training, test = _cut_ends(training, test_share)
     if validation:

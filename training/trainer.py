@@ -8,45 +8,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
-import numpy as np
-
-from ..certify.accuracy import OutputFit, data_range
-from ..certify.accuracy import _fit as output_fit
+from ..certify.accuracy import data_range
 from ..certify.door import Export
 from ..certify.results import ModelResult
-from ..models.box import Array, Box, RangeLike, parse_range
+from ..models.box import Box, RangeLike, parse_range
 from ..models.data import ColumnNames, Dataset, DataSource, read_signals
 from ..models.errors import InputError
 from ..models.graph import Model
 from ..models.progress import Progress, silent
 from . import checkpoints
-from .architectures import Architecture, Cell, untrained
+from .architectures import Architecture, Cell, output_box, untrained
 from .conditions import Condition
 from .delivery import deliver, require_destination
 from .fitting import Epoch, Fit, Schedule, fit
 from .nu_condition import NuCondition
-from .records import Record, predict
+from .scores import Score, score
 from .small_gain_condition import SmallGainCondition
-from .splits import TEST_SHARE, Split, by_role, split
+from .splits import TEST_SHARE, Split, split
 
 Penalty: TypeAlias = Literal["small-gain", "nu", "none"]
 
 _FINAL_EPOCHS = 2
-
-
-@dataclass(frozen=True, eq=False)
-class Score:
-    """The free run on one part of the data."""
-
-    outputs: tuple[OutputFit, ...]
-    measured: tuple[Array, ...]
-    predicted: tuple[Array, ...]
-    """Like `measured`, the scored samples of each experiment."""
-
-    @property
-    def rmse(self) -> float:
-        """Over all outputs, in their own units."""
-        return float(np.sqrt(np.mean([np.inf if o.rmse is None else o.rmse**2 for o in self.outputs])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,16 +87,19 @@ def train(
 ) -> Training:
     """Fit a network to data and, if it is proved δISS over the input range, write it to `path`.
 
-    The range defaults to that of the training inputs. A run that is not proved, or is interrupted, leaves a
+    The range defaults to that of the data's inputs. A run that is not proved, or is interrupted, leaves a
     checkpoint beside `path` to `resume` from. docs/training.md describes every option.
     """
     path = require_destination(path)
-    layers = (int(units),) if isinstance(units, int | np.integer) else tuple(units)
-    architecture = Architecture(cell, layers, lags, head_units, feedthrough)
+    architecture = Architecture.of(cell, units, lags=lags, head_units=head_units, feedthrough=feedthrough)
     schedule = Schedule(epochs=epochs, window=window)
     dataset = _read(data, inputs, outputs, validation, test)
-    model, box = _first_model(dataset, architecture, input_range, seed)
-    parts = split(dataset, model.initial_state, washout, test_share)
+    parts = split(dataset, washout, test_share)
+    box = data_range(dataset) if input_range is None else parse_range(input_range, len(dataset.input_names))
+    model = untrained(architecture, box, output_box([record.outputs for record in parts.training]), seed)
+    model = model.with_info(
+        input_names=dataset.input_names, output_names=dataset.output_names, sample_time=dataset.sample_time
+    )
     schedule = schedule.for_samples(sum(len(record.scored) for record in parts.training))
     condition = _condition(penalty, model, box, max_rate, max_gain)
     variables, first_epoch = None, 0
@@ -156,13 +141,6 @@ def train(
     )
 
 
-def score(model: Model, records: Sequence[Record]) -> Score:
-    measured = tuple(record.scored for record in records)
-    predicted = tuple(predict(model, record)[record.first :] for record in records)
-    fits = map(output_fit, model.output_names, np.concatenate(measured).T, np.concatenate(predicted).T)
-    return Score(tuple(fits), measured, predicted)
-
-
 def _read(
     data: DataSource,
     inputs: ColumnNames,
@@ -194,22 +172,6 @@ def _read(
         marked = [replace(experiment, split=role) for experiment in extra.experiments]
         dataset = replace(dataset, experiments=(*dataset.experiments, *marked))
     return dataset
-
-
-def _first_model(
-    dataset: Dataset, architecture: Architecture, input_range: RangeLike | None, seed: int
-) -> tuple[Model, Box]:
-    seen = replace(dataset, experiments=tuple(by_role(dataset.experiments, "training")))
-    if not seen.experiments:
-        raise InputError("All the data is marked as validation or test. Name the training columns too.")
-    box = data_range(seen) if input_range is None else parse_range(input_range, len(dataset.input_names))
-    outputs = np.concatenate([experiment.outputs for experiment in seen.experiments])
-    margin = 1.0 * (np.ptp(outputs, axis=0) == 0)
-    model = untrained(
-        architecture, box, Box(outputs.min(axis=0) - margin, outputs.max(axis=0) + margin), seed
-    )
-    names = {"input_names": dataset.input_names, "output_names": dataset.output_names}
-    return model.with_info(sample_time=dataset.sample_time, **names), box
 
 
 def _condition(

@@ -14,8 +14,6 @@ from .records import Record, starting_state
 LANES = 16
 """The simulator runs this many windows for the price of one."""
 SHORTEST, LONGEST = 600, 1200
-MOST_SAMPLES = 40_000
-"""Larger data sets are sampled afresh each epoch."""
 
 
 class Batch(NamedTuple):
@@ -51,15 +49,16 @@ class Windows:
                 self.windows.append(_Window(index, max(0, end - self.length), first, end))
                 first = end
 
-    def draw(self, model: Model, generator: np.random.Generator, *, random_states: bool) -> Batch:
+    def draw(
+        self, model: Model, generator: np.random.Generator, most_samples: int, *, random_states: bool
+    ) -> Batch:
         """Windows start from the state that the model has there in a free run, or from any that it visits."""
-        count = LANES * max(1, MOST_SAMPLES // (LANES * self.length))
+        count = LANES * max(1, most_samples // (LANES * self.length))
         chosen = [self.windows[index] for index in np.sort(generator.permutation(len(self.windows))[:count])]
         runs = {}
-        for window in chosen:
-            record = self.records[window.record]
-            if window.record not in runs:
-                runs[window.record] = rollout(model, record.inputs, starting_state(model, record)).states
+        for index, latest in {window.record: window.start for window in chosen}.items():
+            record = self.records[index]
+            runs[index] = rollout(model, record.inputs[: latest + 1], starting_state(model, record)).states
         inputs, outputs, scored, initial = [], [], [], []
         for index, start, first, end in chosen:
             times = np.arange(start, start + self.length)
