@@ -37,7 +37,7 @@ def nmpc(
     m: int | None = None,
     observer: ObserverMethod = "auto",
     observer_weight: float | None = None,
-    gain_margin: float = 4.0,
+    gain_margin: float = 3.0,
     iterations: int = 50,
     initial_input: ArrayLike | None = None,
     initial_state: ArrayLike | None = None,

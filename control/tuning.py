@@ -34,7 +34,7 @@ _HIDDEN_SHARE = 0.01
 """The default Q weighs the outputs, plus this share of that weight spread over all states."""
 _INPUT_SHARE = 0.05
 """The default R weighs an input's full range this much against an output's."""
-_LONGEST_DEFAULT_TAIL = 200
+_LONGEST_DEFAULT_TAIL = 1000
 
 
 def certified(
@@ -131,20 +131,22 @@ def _tracking_weight(equilibria: Equilibria) -> Array:
 
 
 def _terminal_weight(result: ModelResult, q: Array, m: int | None) -> tuple[Array, int]:
-    """S = Q + αP passes if α > σ ρ/(1 − ρ), where Q ⪯ σP and the tail shrinks by ρ = μ²λ^(2M+2) in P.
+    """S = Q + αP passes if α > σρ/(1 − ρ), where Q ⪯ σP and the tail shrinks by ρ = μ²λ^(2M+2) in P.
 
-    A short tail needs a heavy S, which makes the inputs harsh. So the default M is the least with ρ ≤ ½.
+    A short tail needs a heavy αP, which chases states that the outputs hardly see and makes the inputs harsh.
+    So the default M is the least at which αP is no heavier than Q.
     """
     assert result.accepted and result.constants
     shape, mu, rate = np.eye(len(q)), result.constants.mu, result.constants.rate
     if metrics := constant_metrics(result.model, result.accepted.proofs[0]):
         metric, rate = metrics[0]
         shape, mu = metric.T @ metric, 1.0
-    if m is None:
-        m = max(1, ceil(log(2 * mu**2) / -log(rate) / 2 - 1))
-        m = min(m, _LONGEST_DEFAULT_TAIL) if mu == 1 else m
-    # Where no S will do for this M, any S shows the user the M that would.
-    shrink = mu**2 * rate ** (2 * max(m, 0) + 2)
-    shrink = max(shrink, 0.1) if shrink < 1 else 0.5
     largest = np.linalg.eigvals(np.linalg.solve(shape, q)).real.max()
+    gentle = 1 / (1 + max(1.0, largest * np.trace(shape) / (np.trace(q) or 1.0)))
+    if m is None:
+        needed, wanted = (max(1, ceil(log(share / mu**2) / log(rate) / 2 - 1)) for share in (0.5, gentle))
+        m = min(wanted, _LONGEST_DEFAULT_TAIL if mu == 1 else max(needed, _LONGEST_DEFAULT_TAIL))
+    shrink = mu**2 * rate ** (2 * max(m, 0) + 2)
+    # Where no S will do for this M, any S shows the user the M that would.
+    shrink = max(shrink, gentle / 10) if shrink < 1 else 0.5
     return q + 1.05 * largest * shrink / (1 - shrink) * (shape + shape.T) / 2, m

@@ -87,7 +87,7 @@ class RobustProblem:
     def planner(self, scale: float = 1.0, iterations: int = 50) -> Planner:
         design = self.design
         solver = Solver(
-            design.measured, design.input_range, design.cost, iterations=iterations, tolerance=1e-6
+            design.measured, design.input_range, design.cost, iterations=iterations, tolerance=1e-4
         )
         return Planner(design.measured, solver, design.equilibria, self.limits, self.tube.scaled(scale))
 
