@@ -66,6 +66,13 @@ def _from_file(path: Path) -> str | Array:
         raise InputError("The file is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def _number(entry: str) -> float:
+    try:
+        return float(entry)
+    except ValueError:
+        raise InputError(f"The entry {entry[:40]!r} is not a number.") from None
+
+
 def _rows(text: str) -> list[list[float]]:
     """Rows end at a line break, a semicolon or an inner bracket, which covers CSV, MATLAB, JSON and NumPy."""
     text = text.replace('"', "")
@@ -77,7 +84,7 @@ def _rows(text: str) -> list[list[float]]:
     else:
         lines = re.split(r"[;\r\n]", text)
     stripped = (line.strip("[], \t\r\n") for line in lines)
-    rows = [[float(entry) for entry in re.split(r"\s*,\s*|\s+", line)] for line in stripped if line]
+    rows = [[_number(entry) for entry in re.split(r"\s*,\s*|\s+", line)] for line in stripped if line]
     if not rows:
         raise ValueError(text)
     return rows

@@ -100,7 +100,7 @@ def _delay_norm(model: Model, input_range: Box, state_box: Box) -> Iterator[_Can
     yield _Candidate(evidence, found.upper / found.lower, found.rate)
 
 
-def _copied_states(model: Model) -> Array:
+def _copied_states(model: Model) -> np.ndarray:
     """For each state, the one state that its next value depends on through affine nodes alone, or −1."""
     sources = {
         b.signal: np.arange(model.state_size)[at]

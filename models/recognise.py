@@ -86,8 +86,9 @@ def _input_scalers(model: Model) -> set[Signal]:
     """These stay outside the cell: folding a large offset into float32 weights would lose digits."""
     scalers = {0}
     for signal, node in enumerate(model.nodes):
-        fixed = isinstance(node, Affine) and not node.trainable and len(node.sources) == 1
-        if fixed and node.sources[0] in scalers and _is_diagonal(node.weights[0]):
+        if not isinstance(node, Affine) or node.trainable or len(node.sources) != 1:
+            continue
+        if node.sources[0] in scalers and _is_diagonal(node.weights[0]):
             scalers.add(signal)
     return scalers
 

@@ -19,7 +19,7 @@ def enclose_zero(residual: Interval, slopes: Callable[[Interval], Interval]) -> 
     """
     zero = np.zeros(residual.shape)
     try:
-        inverse = np.linalg.inv(slopes(Interval.of(zero)).centre_and_radius()[0])
+        inverse = np.linalg.inv(slopes(Interval.of(zero)).centre_and_radius()[0]).astype(np.float64)
     except np.linalg.LinAlgError:
         return None
     image = newton_step = -(inverse @ residual)

@@ -86,7 +86,8 @@ def _next_difference(model: Model, ranges: list[Interval], difference: Exact) ->
 
 
 def _exact(values: Array) -> Exact:
-    return np.frompyfunc(lambda value: Fraction(value) if np.isfinite(value) else nan, 1, 1)(values)
+    entries = [Fraction(value) if np.isfinite(value) else nan for value in values.flat]
+    return np.array(entries, dtype=object).reshape(values.shape)
 
 
 def _known(values: Exact) -> NDArray[np.bool_]:
@@ -98,4 +99,4 @@ def _constant(interval: Interval) -> Exact:
 
 
 def _times(left: Exact, right: Exact) -> Exact:
-    return np.where((left == 0) | (right == 0), Fraction(0), left * right)
+    return np.where((left == 0) | (right == 0), 0, left * right)

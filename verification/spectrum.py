@@ -46,10 +46,10 @@ def _by_eigenpair(matrix: Interval, value: complex, vector: Array) -> float:
     The largest entry of v stays fixed, so v ≠ 0, and its place among the unknowns holds the change in λ.
     """
     size, pivot = len(vector), int(np.argmax(np.abs(vector)))
-    identity, times_i = np.eye(2 * size), np.kron([[0.0, -1.0], [1.0, 0.0]], np.eye(size))
+    identity, times_i = np.eye(2 * size), np.eye(2 * size, k=-size) - np.eye(2 * size, k=size)
     doubled = Interval(np.kron(np.eye(2), matrix.low), np.kron(np.eye(2), matrix.high))
     places = [pivot, size + pivot]
-    free = 1 - identity[places].sum(axis=0)
+    free: Array = np.ones(2 * size) - identity[places].sum(axis=0)
     near_value, near_vector = np.array([value.real, value.imag]), np.concatenate([vector.real, vector.imag])
 
     def shifted(eigenvalue: Interval) -> Interval:

@@ -27,7 +27,7 @@ def crossings(space: Space, equilibria: Orbits, count: int) -> Orbits:
     return results
 
 
-def _brackets(space: Space, arguments: Array, surfaces: Array, count: int) -> tuple[Array, ...]:
+def _brackets(space: Space, arguments: Array, surfaces: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
     """Pairs on one surface, each with a unit that switches between them. Steep units are drawn more often."""
     if len(arguments) < 2 or not arguments.shape[1]:
         return (np.zeros(0, int),) * 4
@@ -44,8 +44,8 @@ def _brackets(space: Space, arguments: Array, surfaces: Array, count: int) -> tu
     return first[pairs], second[pairs], units, targets[pairs, units]
 
 
-def _bisect(space: Space, near: Orbits, far: Orbits, units: Array, targets: Array) -> Orbits:
-    def misses(orbits: Orbits, which: Array) -> Array:
+def _bisect(space: Space, near: Orbits, far: Orbits, units: np.ndarray, targets: Array) -> Orbits:
+    def misses(orbits: Orbits, which: np.ndarray) -> Array:
         arguments = space.arguments(orbits.states[:, 0], orbits.inputs[:, 0])
         return arguments[np.arange(len(which)), units[which]] - targets[which]
 
@@ -73,7 +73,7 @@ def _bisect(space: Space, near: Orbits, far: Orbits, units: Array, targets: Arra
     return far
 
 
-def _equilibria(space: Space, guesses: Orbits) -> tuple[Orbits, Array]:
+def _equilibria(space: Space, guesses: Orbits) -> tuple[Orbits, np.ndarray]:
     """Newton's method, and where it fails a second try from the end of a simulation."""
     orbits, converged = closed(space, guesses, free=False, iterations=5)
     if not converged.all():

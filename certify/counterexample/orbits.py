@@ -67,10 +67,10 @@ def monodromy(jacobians: Array) -> Array:
     return np.nan_to_num(product, posinf=0.0, neginf=0.0)
 
 
-def solve_or_nan(matrices: Array, right: Array) -> Array:
+def solve_or_nan(matrices: Array, right: Array) -> np.ndarray:
     """A batched solve in which one singular matrix does not spoil the others."""
     try:
-        return np.linalg.solve(matrices, right)
+        return np.asarray(np.linalg.solve(matrices, right))
     except np.linalg.LinAlgError:
         if len(matrices) == 1:
             return np.full_like(right, np.nan)
@@ -122,7 +122,7 @@ def moved(space: Space, orbits: Orbits, sensitivity: Array, by_input: Array, by_
 
 def closed(
     space: Space, guesses: Orbits, *, free: bool, iterations: int = 10, input_cost: float = 1.0
-) -> tuple[Orbits, Array]:
+) -> tuple[Orbits, np.ndarray]:
     """Newton's method, and whether it converged for each guess. If `free`, the inputs may move too."""
     orbits, gaps = guesses[np.arange(len(guesses))], np.full(len(guesses), np.inf)
     active = np.arange(len(guesses))

@@ -168,6 +168,8 @@ class _Search:
         self.batches.append((orbits, scores))
         for rank, index in enumerate(np.argsort(-scores)[:3] if self.refuting else ()):
             worth_trying = scores[index] > 1 or rank < suspects
-            if worth_trying and (evidence := witness.refutation(self.space, orbits[[index]], scores[index])):
+            if worth_trying and (
+                evidence := witness.refutation(self.space, orbits[[index]], float(scores[index]))
+            ):
                 return evidence
         return None

@@ -30,7 +30,9 @@ class Space:
     @cached_property
     def _weights(self) -> int:
         nodes = (self.model.nodes[signal] for signal in self.model.update_signals)
-        return sum(np.count_nonzero(w) for node in nodes if isinstance(node, Affine) for w in node.weights)
+        return sum(
+            int(np.count_nonzero(w)) for node in nodes if isinstance(node, Affine) for w in node.weights
+        )
 
     def count(self, most: int, operation: Literal["step", "newton", "eigenvalues"], least: int = 1) -> int:
         """How many to try: `most` on a small model at the default effort, and fewer on a large one.
@@ -40,7 +42,7 @@ class Space:
         size, width = self.model.state_size / 32, self.model.input_size / 32
         stepping = self._weights / 4096
         work = {
-            "step": stepping + width,
+            "step": stepping + width + size / 2,
             "newton": (size + width) * (stepping / 8 + size / 2 + (size**2 + width**2) / 32),
             "eigenvalues": size**2 * (1 + size / 4) + (size + width) * (stepping / 8 + width**2 / 32),
         }[operation]

@@ -42,7 +42,7 @@ def breed(space: Space, islands: int) -> Histories:
     for _ in range(_STEPS):
         # Saturation can be a trap that no input leads out of, so some particles start afresh.
         fresh = generator.random(shape) < restlessness
-        states[fresh] = _fresh_states(space, np.count_nonzero(fresh))
+        states[fresh] = _fresh_states(space, int(fresh.sum()))
         inputs = _proposals(space, states, recent)
         after, images = _pushed(space, states, inputs, tangents)
         growth = np.nan_to_num(np.log(np.linalg.norm(images * watched, axis=-1) + 1e-9), nan=-99, posinf=-99)
@@ -92,7 +92,7 @@ def _proposals(space: Space, states: Array, recent: Array) -> Array:
     noise = generator.choice([0.0, 0.02, 0.2], (*shape, 1)) * generator.normal(size=inputs.shape)
     inputs = space.admissible(inputs + noise * space.input_range.radius)
     jump, steer = generator.random(shape) < 0.35, generator.random(shape) < 0.5
-    inputs[jump] = space.random_inputs(np.count_nonzero(jump))
+    inputs[jump] = space.random_inputs(int(jump.sum()))
     inputs[steer] = _steered(space, states[steer], inputs[steer])
     return inputs
 
@@ -116,7 +116,7 @@ def _steered(space: Space, states: Array, inputs: Array) -> Array:
     return space.admissible(inputs + np.nan_to_num(change[..., 0]) @ axes)
 
 
-def _watched(space: Space, islands: int) -> Array:
+def _watched(space: Space, islands: int) -> np.ndarray:
     """Half the islands watch only the states whose slopes vary most, which a steady slow mode would hide."""
     size, states = space.model.state_size, space.random_states(8 * _PARTICLES)
     inputs = _steered(space, states, space.random_inputs(len(states)))

@@ -64,9 +64,9 @@ def lasting_pair(space: Space, pairs: Orbits) -> Counterexample | None:
 
 def slowest(space: Space, batches: list[tuple[Orbits, Array]]) -> tuple[Orbit | None, float | None]:
     """The orbit with the highest verified rate. The best may lie on a kink, so a few are tried."""
-    # The handicap keeps an equilibrium ahead of its own repetitions.
+    # The handicap keeps a short orbit, which is cheaper to check, ahead of its own repetitions.
     candidates = [
-        (rate - 2e-4 * (orbits.period > 1), orbits, index)
+        (rate - 1e-4 * (orbits.period - 1), orbits, index)
         for orbits, scores in batches
         for index, rate in enumerate(scores)
     ]
@@ -108,9 +108,9 @@ def _neutral_modes(space: Space, held: Array) -> Iterator[PersistentDifference]:
     diagonal = jacobian.diagonal()
     steady = np.flatnonzero((np.abs(diagonal) >= 1) & (diagonal == other.diagonal()))
     modes = [(np.eye(len(diagonal))[index], diagonal[index]) for index in steady[:2]]
-    values, vectors = np.linalg.eig(jacobian)
+    (values, vectors), elsewhere = np.linalg.eig(jacobian), np.linalg.eigvals(other)
     for value, vector in zip(values.round(6), vectors.T, strict=True):
-        if abs(value.real) >= 1 and not value.imag and np.abs(np.linalg.eigvals(other) - value).min() < 1e-6:
+        if abs(value.real) >= 1 and not value.imag and np.abs(elsewhere - value).min() < 1e-6:
             size = np.abs(vector.real)
             # Dividing by the smallest entry tends to give whole numbers, which floats hold exactly.
             modes.append(((vector.real / size[size > 1e-6].min()).round(5), value.real))

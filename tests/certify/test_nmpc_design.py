@@ -14,10 +14,14 @@ from rnncert.certify.nmpc_design import check_design, design, published_horizon,
 from rnncert.certify.statistical import estimate_constants
 from rnncert.certify.verdict import check_model, prove
 from rnncert.cli.main import main
-from rnncert.models import GraphBuilder, InputError, cells
+from rnncert.models import Box, GraphBuilder, InputError, cells
 from rnncert.models.simulation import linearise, respond, rollout
 from rnncert.models.writers.onnx import to_onnx
+from rnncert.verification.certificate import Proof, StageProof
 from rnncert.verification.constant_metric import constant_metrics
+from rnncert.verification.invariant import state_box
+from rnncert.verification.norm_bound import NormEvidence
+from rnncert.verification.proofs import ProofChecker
 from rnncert.verification.terminal_cost import difference_test, metric_test, published_test
 
 KINDS = ["rnn", "gru_after", "lstm", "nnarx", "stack"]
@@ -124,6 +128,23 @@ def test_weights_that_break_an_inequality_fail(q, r, s, broken):
     assert broken in [inequality.name for inequality in found.inequalities if not inequality.holds]
 
 
+def test_the_joined_metric_pays_for_the_coupling():
+    graph = GraphBuilder(1)
+    lower = cells.elman(graph, graph.input, cells.Gate([[1.0]], [[0.9]], [0.0]), name="lower")
+    upper = cells.elman(graph, lower.after, cells.Gate([[5.0]], [[0.9]], [0.0]), name="upper")
+    model, inputs, euclidean = (
+        graph.build(upper.after),
+        Box([-1], [1]),
+        NormEvidence(norm="blocks", weights=[1]),
+    )
+    proof = Proof(stages=[StageProof(blocks=[block], evidence=euclidean) for block in (0, 1)])
+    metrics = constant_metrics(model, ProofChecker(model, inputs, state_box(model, inputs)).check(proof))
+    jacobian = linearise(model, [0.0, 0.0], [0.0]).a
+    assert metrics
+    for factor, rate in metrics:
+        assert np.linalg.norm(factor @ jacobian @ np.linalg.inv(factor), 2) <= rate < 1
+
+
 def test_the_published_tests_are_not_required():
     found = pickle.loads(pickle.dumps(check_design(proved("rnn"), [1, 5, 9], 1, [2, 6, 10])))
     assert (found.passed, found.m_published) == (True, None)
@@ -194,7 +215,7 @@ def test_numbers_diagonals_and_files(tmp_path):
         ("1,2,3", "the model has 2 states"),
         ("1,2;3,4", "not symmetric"),
         ("1,2;3", "not a table"),
-        ("1,,2", "not a table"),
+        ("1,,2", "entry '' is not a number"),
         ("", "not a table"),
         (None, "not a table"),
         (1j, "not a table"),

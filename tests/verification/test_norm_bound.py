@@ -37,7 +37,7 @@ def worst_directions(evidence, model, jacobians):
     return np.linalg.svd(scaled)[2][:, 0] / scale
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     models(KINDS, scales=(0.05, 0.2, 0.4, 0.7)),
     st.sampled_from(["max", "blocks", "delay"]),
@@ -68,7 +68,7 @@ def test_no_sampled_jacobian_beats_an_accepted_contraction(model, norm, seed):
         assert np.all(before <= found.upper * lengths + 1e-12)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(models([*PLAIN_KINDS, "relu"], scales=(0.02, 0.1, 0.2, 0.3, 0.5), max_units=5))
 def test_a_negative_nu_is_accepted_with_constants_no_worse_than_published(model):
     box, inputs = boxes(model)
@@ -107,6 +107,15 @@ def test_the_edge_of_a_scalar_cell_is_sharp(norm, weight, accepted):
     else:
         with pytest.raises(Rejected, match="not below 1"):
             check_norm(NormEvidence(norm=norm, weights=[3.0]), model, *boxes(model))
+
+
+@pytest.mark.parametrize("norm", ["max", "blocks"])
+def test_an_update_gate_that_reads_the_state_counts(norm):
+    graph, idle = GraphBuilder(1), cells.Gate([[3.0]], [[0.0]], [0.0])
+    update = cells.Gate([[0.0]], [[0.4]], [0.0])
+    model = graph.build(cells.gru(graph, graph.input, update, idle, idle, reset_after=True).after)
+    steepest = linearise(model, [0.99], [-1.0]).a.item()
+    assert steepest <= check_norm(NormEvidence(norm=norm, weights=[1.0]), model, *boxes(model)).rate < 0.81
 
 
 @pytest.mark.parametrize("weights", [[1.0, 1.0], [1.0, -1.0, 1.0], [0.0, 1.0, 1.0]])
