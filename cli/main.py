@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Callable, Sequence
@@ -29,6 +31,8 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit code: 0 passed, 1 did not pass, 2 could not check."""
+    if arguments is None:
+        _spare_the_collector()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     name = arguments[0] if arguments and arguments[0] in COMMANDS else None
     program = f"rnncert {name}" if name else "rnncert"
@@ -55,6 +59,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     else:
         return PASSED
     return COULD_NOT_CHECK
+
+
+def _spare_the_collector() -> None:
+    """Walking the objects that imports make, as they grow and at exit, is a quarter of a short run."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _application() -> typer.Typer:
