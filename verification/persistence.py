@@ -15,7 +15,7 @@ from ..models.box import Array, Box
 from ..models.graph import Activation, Affine, Blend, Model, Product
 from .elementary import enclose, enclose_slope
 from .enclosure import signal_ranges
-from .evidence import Evidence, as_array, require
+from .evidence import Evidence, Rejected, as_array, require
 from .interval import Interval, quietly
 from .invariant import require_invariant
 
@@ -46,7 +46,10 @@ def check_persistence(
     # Give up entries until one step reproduces the rest. By induction, every later step then does.
     difference = _exact(direction)
     while np.any(_known(difference) & (difference != 0)):
-        follows = _next_difference(model, ranges, difference) == difference * Fraction(evidence.factor)
+        try:
+            follows = _next_difference(model, ranges, difference) == difference * Fraction(evidence.factor)
+        except OverflowError:  # A fraction that meets a NaN is first turned into a float.
+            raise Rejected("the difference is too large to follow") from None
         if np.array_equal(follows, _known(difference)):
             break
         difference = np.where(follows, difference, nan)

@@ -197,3 +197,8 @@ def test_persistence_needs_an_invariant_box():
     model = elman(1.0, activation=nonlinearities.clipped(nonlinearities.identity, 10.0))
     with pytest.raises(Rejected, match="invariant"):
         refute(persistent([1.0], held=1.0), model, box=Box([-1.0], [1.0]))
+
+
+def test_a_difference_beyond_the_floats_is_rejected():
+    with pytest.raises(Rejected, match="too large"):
+        refute(persistent([1e308]), elman(2.0))
