@@ -75,7 +75,7 @@ def correction_observer(
 
     # An NNARX's state is past measurements, so each may simply take the place of its prediction.
     is_nnarx = [layer.kind for layer in recognise(model)] == ["nnarx"]
-    if rounds and is_nnarx and attempt((weight or 1.0) * np.linalg.pinv(slope), proof):
+    if rounds and is_nnarx and attempt((weight or 1.0) * np.linalg.pinv(slope).astype(float), proof):
         return found[0]
     weight = _WEIGHT if weight is None else weight
     for _ in range(max(rounds, 1)):

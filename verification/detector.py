@@ -150,7 +150,7 @@ def _max_norm_rate(graph: Model, true: list[Interval], estimated: list[Interval]
     for block, place in zip(graph.states, graph.state_slices, strict=True):
         direct[block.signal] = Interval.of(np.eye(size)[place])
 
-    def moved(signal: Signal, factor: Interval | float = 1.0) -> Interval:
+    def moved(signal: Signal, factor: Interval | Array | float = 1.0) -> Interval:
         bound = Interval.of(direct[signal].magnitude).sum() + rest[signal]
         return bound * Interval.of(factor).magnitude
 

@@ -32,7 +32,7 @@ class LoopResult:
 
     @property
     def times(self) -> Array:
-        return np.arange(len(self.inputs)) * (self.sample_time or 1.0)
+        return np.arange(len(self.inputs), dtype=np.float64) * (self.sample_time or 1.0)
 
     @property
     def rmse(self) -> float:

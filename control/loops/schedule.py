@@ -72,7 +72,7 @@ def schedule(spec: Spec, model: Model, parameters: Mapping[str, float]) -> Sched
 
 def _share(change: Change, steps: int) -> Array:
     elapsed = np.arange(steps)[:, None] - change.at
-    return np.clip(elapsed / change.ramp, 0.0, 1.0) if change.ramp else 1.0 * (elapsed >= 0)
+    return np.clip(elapsed / change.ramp, 0.0, 1.0) if change.ramp else (elapsed >= 0).astype(np.float64)
 
 
 def _moving(first: Array, changes: Sequence[tuple[Change, Array]], steps: int) -> Array:

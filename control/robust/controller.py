@@ -23,7 +23,8 @@ class RobustNmpc(Nmpc):
     """Keeps the outputs within their limits for all disturbances within the stated bounds.
 
     It always holds a safe plan and its goal. A new plan, or a goal nearer to the set-point, takes their place
-    only if it is safe too. `surprises` counts the measurements which showed that a bound was exceeded.
+    only if it is safe too. `surprises` counts the measurements which showed that a bound was exceeded,
+    and `held_back` the set-points that lay beyond the tightened limits.
     """
 
     def __init__(self, design: ControllerDesign) -> None:
@@ -72,7 +73,8 @@ class RobustNmpc(Nmpc):
         if state is not None:
             raise InputError("A robust NMPC is checked for one initial state. Build a new one for another.")
         super().reset()
-        self.error_bound, self.surprises, self._stride = self.planner.tube.first_error, 0, 1.0
+        self.error_bound, self._stride = self.planner.tube.first_error, 1.0
+        self.surprises = self.held_back = 0
         self.goal: Equilibrium = self._first[1]
 
     def _observe(self, observer: Observer, inputs: Array, measurement: Array) -> None:
@@ -89,6 +91,7 @@ class RobustNmpc(Nmpc):
         planner, error = self.planner, self.error_bound
         held = self._first[0].inputs if self.plan is None else self.plan.shifted(self.goal.input)
         allowed = planner.resting_range(error)
+        self.held_back += not allowed.contains(setpoint)
         wanted = self._aim(np.clip(setpoint, allowed.low, allowed.high))
         if wanted is not self.goal:
             part = self.goal.output + self._stride * (wanted.output - self.goal.output)

@@ -30,7 +30,7 @@ class Planner:
         self._unit_penalty = (
             np.linalg.norm(inverse.T @ solver.cost.terminal_weight @ inverse, 2) / tube.output_gains**2
         )
-        self._stages = np.arange(solver.cost.horizon + solver.cost.tail + 1)
+        self._stages = np.arange(solver.cost.horizon + solver.cost.tail + 1.0)
 
     def resting_range(self, error: float) -> Box:
         """Where the outputs may be asked to rest. Its ends cross if the tube is wider than the limits."""

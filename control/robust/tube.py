@@ -42,7 +42,7 @@ class Tube:
         metric: Array, rate: float, gain: Array, slopes: Interval, v: Array, w: Array, initial: Array
     ) -> Tube:
         """`slopes` holds C = ∂g/∂x over the state box; `v`, `w` and `initial` are half-widths of boxes."""
-        seen = slopes @ np.linalg.inv(metric)
+        seen = slopes @ np.linalg.inv(metric).astype(np.float64)
         corrected = (metric @ gain) @ seen
         return Tube(
             metric=metric,

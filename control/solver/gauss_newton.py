@@ -138,7 +138,7 @@ def _evaluate(
     inputs, states, outputs, by_input, by_state, by_output = candidate
     input_weight, (_, ends, penalties) = curvature.input_weight, limits
     advance(narrow, inputs, states, outputs)
-    (horizon, m), errors = curvature.held.shape, np.empty(states.shape[1:])
+    (horizon, m), errors = curvature.held.shape, np.empty_like(states[0])
     n, cost = errors.shape[1], 0.0
     for time in range(len(errors)):
         for i in range(n):

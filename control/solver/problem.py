@@ -62,7 +62,7 @@ class Solver:
         n, m, p, length = model.state_size, model.input_size, model.output_size, cost.horizon + cost.tail
         self.cost, self.iterations, self.tolerance = cost, iterations, tolerance
         self._minimise, self._given_size = minimise, 2 * n + (cost.horizon + 1) * m
-        self._tapes = [lower(model, "gradients", wide=wide).load() for wide in (False, True)]
+        self._narrow, self._wide = (lower(model, "gradients", wide=wide).load() for wide in (False, True))
         self._curvature = Curvature(
             state_weights=np.array([cost.state_weight, cost.terminal_weight]).reshape(2, n, n),
             input_weight=np.array(cost.input_weight).reshape(m, m),
@@ -105,7 +105,7 @@ class Solver:
         if len(given) != self._given_size:
             raise ValueError("The state, the target and the guess do not have the model's shapes.")
         iterations = self.iterations if iterations is None else iterations
-        cost, done, converged, *trajectory = self._minimise(
-            *self._tapes, self._curvature, limits, given, iterations, self.tolerance
+        cost, done, converged, inputs, states, outputs = self._minimise(
+            self._narrow, self._wide, self._curvature, limits, given, iterations, self.tolerance
         )
-        return Plan(*trajectory, cost, done, converged)
+        return Plan(inputs, states, outputs, cost, done, converged)

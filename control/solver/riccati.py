@@ -5,7 +5,7 @@ backwards is the same in the horizon and in the tail. Factoring takes O(n³) a s
 the factors are kept for as long as they serve.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ...models.box import Array
 from ...models.kernel.compiling import compiled
 
 FREE, AT_LOW, AT_HIGH = 0.0, -1.0, 1.0
-_START = np.int64(0)  # A literal 0 would compile the sweep a second time.
+_START: Any = np.int64(0)  # A literal 0 would compile the sweep a second time.
 
 
 class Curvature(NamedTuple):

@@ -26,10 +26,15 @@ class Settings(CostSettings):
         return robust_nmpc(task.model, task.input_range, output_limits=task.output_limits, **arguments)
 
     def findings(self, controller: RobustNmpc) -> Findings:
-        check, count = controller.check, controller.surprises
-        exceeded = (
-            f"{count} measurement(s) showed a disturbance beyond its bound, so the guarantee did not apply."
-        )
+        check, count, notes = controller.check, controller.surprises, []
+        if controller.held_back:
+            notes.append(
+                f"At {controller.held_back} steps the set-point was moved onto the tightened limits."
+            )
+        if count:
+            notes.append(
+                f"{count} measurement(s) showed a disturbance beyond its bound, which voids the guarantee."
+            )
         figures = {
             "guarantee": check.label,
             "tightening": check.tightening.tolist(),
@@ -37,4 +42,4 @@ class Settings(CostSettings):
             "largest_output_disturbance": check.largest_output_disturbance.tolist(),
             "bound_exceeded": count,
         }
-        return Findings((exceeded,) * bool(count), figures)
+        return Findings(tuple(notes), figures)
