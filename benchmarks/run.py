@@ -1,4 +1,4 @@
-"""Run all benchmarks, or the named ones, each in a process of its own: `python benchmarks/run.py [NAME...]`."""
+"""Run all benchmarks, or the named ones, each in its own process: `python benchmarks/run.py [NAME...]`."""
 
 import subprocess
 import sys

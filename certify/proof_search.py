@@ -166,7 +166,9 @@ class ProofSearch:
         if fastest.rate >= 1:
             return f"the best rate found is {fastest.rate:.6g}"
         soonest = search.soonest(fastest)
-        for scaling in (soonest, fastest, search.gentlest(soonest)):
+        # On a large model each check takes seconds, so leave out one that adds nothing.
+        distinct = [fastest] if fastest.rate < soonest.rate else []
+        for scaling in (soonest, *distinct, search.gentlest(soonest)):
             self.offer(blocks, search.evidence(scaling))
         return None
 

@@ -17,7 +17,9 @@ from .objectives import Scaling, Slope, gain_slope, least_gain, least_rate, rate
 Goal: TypeAlias = Callable[[Array, Scaling, float, float], Slope | None]
 
 WORK = 2.5e11
-"""Evaluations times the cube of the form's size, for one search at the default effort."""
+"""Roughly the multiplications of one search at the default effort."""
+_POLISHING = 4
+"""Better constants are worth less than a verdict, so work after the first proof counts this many times."""
 _MULTIPLIER_STEP = 3.0
 """A multiplier moves one row and column where the metric moves many, so it takes longer steps."""
 _LARGEST_CONDITION = 1e7
@@ -161,7 +163,7 @@ class Search:
             return slope.value, np.concatenate(parts)
 
         # Half of what is left, so that later rounds are never starved.
-        cost = max(len(self.matrix), 100) ** 3
+        cost = (max(len(self.matrix), 100) ** 3 + 20 * n**3) * (_POLISHING if origin.rate < 1 else 1)
         if (allowed := min(evaluations, int(self.budget.work / cost / 2))) < 2:
             return origin
         origin_inverse = np.linalg.inv(origin.metric)
