@@ -34,7 +34,7 @@ class Orbit(Evidence):
 class OrbitPair(Evidence):
     """Two periodic orbits under one input, which never merge."""
 
-    method: Literal["two_orbits"] = "two_orbits"
+    method: Literal["two-orbits"] = "two-orbits"
     inputs: list[list[float]]
     states: list[list[float]]
     other_states: list[list[float]]

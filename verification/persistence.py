@@ -25,7 +25,7 @@ Exact: TypeAlias = NDArray[Any]
 class PersistentDifference(Evidence):
     """Under a constant input, some entries of a difference along `direction` grow by `factor` each step."""
 
-    method: Literal["persistent_difference"] = "persistent_difference"
+    method: Literal["persistent-difference"] = "persistent-difference"
     input: list[float]
     direction: list[float]
     factor: float

@@ -87,7 +87,7 @@ def test_an_integrating_arx_model_is_refuted():
     hidden = cells.nnarx(
         graph, graph.input, [cells.Dense([[1.5, -0.5, 0.3]], [1.0])], output_lags=2, input_lags=1
     )
-    assert assert_refuted(graph.build(hidden.before)).counterexample.method == "persistent_difference"
+    assert assert_refuted(graph.build(hidden.before)).counterexample.method == "persistent-difference"
 
 
 def test_a_hard_gate_that_freezes_is_refuted():
