@@ -27,7 +27,7 @@ class Constants:
 
 
 def settling_time(mu: float, rate: float) -> float:
-    return log(100 * mu) / -log(rate) if 0 < rate < 1 else inf
+    return (log(100) + log(mu)) / -log(rate) if 0 < rate < 1 else inf
 
 
 @dataclass(frozen=True, eq=False)

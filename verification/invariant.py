@@ -1,10 +1,12 @@
 """The invariant box X on which every verdict is stated.
 
-X is shrunk from the whole state space, so it keeps every periodic orbit. Proofs must cover it and
-counterexamples must lie in it, which is why no model gets both.
+Counterexamples must lie in X. Proofs must cover X or a box shrunk from it, and shrinking keeps every isolated
+periodic orbit, which is why no model gets both. X itself is shrunk from the whole state space, unless it had
+to be grown from the initial state: then it may leave out orbits that the model cannot reach.
 """
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,9 +24,11 @@ _MARGIN = 1e-7
 
 
 def state_box(model: Model, input_range: Box, include: Box | None = None) -> Box:
-    """An invariant box that holds the initial state, `include` and all long-run behaviour."""
-    start = Interval.of(model.initial_state).hull(model.initial_state if include is None else include)
-    *_, box = _shrinking_boxes(model, Interval.of(input_range), start, _MARGIN, tolerance=1e-5)
+    """An invariant box that holds the initial state. With `include`, it holds that and the box without it."""
+    inputs = Interval.of(input_range)
+    box = _standard_box(model, inputs, Interval.of(model.initial_state))
+    if include is not None and not box.contains(include):
+        box = _standard_box(model, inputs, box.hull(include))
     return box.box()
 
 
@@ -39,17 +43,20 @@ def require_invariant(model: Model, box: Box, input_range: Box) -> None:
 
 def require_complete(model: Model, box: Box, input_range: Box) -> None:
     """Reject a box around one attractor of a model that may have others."""
-    start = Interval.of(model.initial_state)
-    boxes = _shrinking_boxes(model, Interval.of(input_range), start, _MARGIN / 4, tolerance=0.0)
+    inputs, start = Interval.of(input_range), Interval.of(model.initial_state)
+    standard = _standard_box(model, inputs, start)
+    # Another machine's box may be smaller by rounding, so go on shrinking with less slack.
+    finer = _shrinking_boxes(model, inputs, start, standard, _MARGIN / 4, tolerance=0.0)
     require(
-        any(map(Interval.of(box).contains, boxes)), "the state box leaves out states that the model can keep"
+        any(map(Interval.of(box).contains, finer)), "the state box leaves out states that the model can keep"
     )
 
 
 def attracting_range(model: Model, states: Any, inputs: Any, arithmetic: Arithmetic = RIGOROUS) -> Any:
-    """A box T such that `states` is invariant if it contains T. Periodic orbits in `states` lie in T.
+    """A box T such that `states` is invariant if it contains T.
 
     It is the one-step image, cut down wherever the update is a weighted mean of the state and a target.
+    Periodic orbits in `states` lie in T, except where a hard gate holds a state still.
     """
     ranges = signal_ranges(model, states, inputs, arithmetic, update_only=True)
     parts = []
@@ -64,7 +71,7 @@ def _target(model: Model, block: StateBlock, ranges: list[Any], arithmetic: Arit
     update = model.nodes[block.next]
     if isinstance(update, Blend) and block.signal in (update.kept, update.fresh):
         return ranges[update.fresh if update.kept == block.signal else update.kept]
-    if (parts := _retained(model, block.signal, block.next, ranges, arithmetic)) is None:
+    if (parts := _retained(model, block, ranges, arithmetic)) is None:
         return None
     share, rest = parts
     # Where k may reach 1, the divisor holds zero and the quotient is the whole line.
@@ -72,43 +79,55 @@ def _target(model: Model, block: StateBlock, ranges: list[Any], arithmetic: Arit
 
 
 def _retained(
-    model: Model, state: Signal, signal: Signal, ranges: list[Any], arithmetic: Arithmetic, depth: int = 6
+    model: Model, block: StateBlock, ranges: list[Any], arithmetic: Arithmetic
 ) -> tuple[Any, Any] | None:
-    """Ranges (k, rest) with signal = k∘state + rest and k ≥ 0, if a short diagonal path gives them."""
-    node = model.nodes[signal]
-    if signal == state:
-        return arithmetic.interval(1.0, 1.0), arithmetic.interval(0.0, 0.0)
-    if depth and isinstance(node, Product):
-        for factor, other in ((node.left, node.right), (node.right, node.left)):
-            if (ranges[factor].low >= 0).all() and (
-                parts := _retained(model, state, other, ranges, arithmetic, depth - 1)
-            ):
-                return ranges[factor] * parts[0], ranges[factor] * parts[1]
-    if depth and isinstance(node, Affine):
-        share, rest = None, arithmetic.interval(node.bias, node.bias)
-        for source, weight in zip(node.sources, node.weights, strict=True):
-            parts = None
-            if _is_nonnegative_diagonal(weight):
-                parts = _retained(model, state, source, ranges, arithmetic, depth - 1)
-            if parts is None:
-                rest = rest + ranges[source] @ weight.T
-            else:
-                rest = rest + parts[1] * weight.diagonal()
-                share = parts[0] * weight.diagonal() + (0.0 if share is None else share)
-        return None if share is None else (share, rest)
-    return None
+    """Ranges (k, rest) with x⁺ = k∘x + rest and k ≥ 0, if a short diagonal path gives them."""
+
+    @cache
+    def split(signal: Signal, depth: int) -> tuple[Any, Any] | None:
+        node = model.nodes[signal]
+        if signal == block.signal:
+            return arithmetic.interval(1.0, 1.0), arithmetic.interval(0.0, 0.0)
+        if depth and isinstance(node, Product):
+            for factor, other in ((node.left, node.right), (node.right, node.left)):
+                if (ranges[factor].low >= 0).all() and (parts := split(other, depth - 1)):
+                    return ranges[factor] * parts[0], ranges[factor] * parts[1]
+        if depth and isinstance(node, Affine):
+            share, rest = None, arithmetic.interval(node.bias, node.bias)
+            for source, weight in zip(node.sources, node.weights, strict=True):
+                parts = split(source, depth - 1) if _is_nonnegative_diagonal(weight) else None
+                if parts is None:
+                    rest = rest + ranges[source] @ weight.T
+                else:
+                    rest = rest + parts[1] * weight.diagonal()
+                    share = parts[0] * weight.diagonal() + (0.0 if share is None else share)
+            return None if share is None else (share, rest)
+        return None
+
+    return split(block.next, 6)
 
 
 def _is_nonnegative_diagonal(weight: Any) -> bool:
     return weight.shape[0] == weight.shape[1] and (weight != 0).sum() == (weight.diagonal() > 0).sum()
 
 
-def _shrinking_boxes(
-    model: Model, inputs: Interval, start: Interval, margin: float, tolerance: float
-) -> Iterator[Interval]:
-    """Nested invariant boxes that hold `start`."""
+def _standard_box(model: Model, inputs: Interval, start: Interval) -> Interval:
     everything = np.full(model.state_size, np.inf)
-    box, may_grow = Interval(-everything, everything), True
+    *_, box = _shrinking_boxes(model, inputs, start, Interval(-everything, everything))
+    if _has_unbounded_product(model, box, inputs):
+        *_, box = _shrinking_boxes(model, inputs, start, _grown_box(model, inputs, start, box))
+    return box
+
+
+def _shrinking_boxes(
+    model: Model,
+    inputs: Interval,
+    start: Interval,
+    box: Interval,
+    margin: float = _MARGIN,
+    tolerance: float = 1e-5,
+) -> Iterator[Interval]:
+    """Nested invariant boxes that hold `start`. The first is `box`, which must be one."""
     for _ in range(_ITERATIONS):
         image = attracting_range(model, box, inputs)
         # In exact arithmetic every box would be invariant, but huge weights amplify rounding past the margin.
@@ -116,9 +135,7 @@ def _shrinking_boxes(
             yield box
         previous, box = box, _padded(image.hull(start), margin).meet(box)
         if _padded(box, tolerance).contains(previous):
-            if not (may_grow and _has_unbounded_product(model, box, inputs)):
-                return
-            box, may_grow = _grown_box(model, inputs, start, box), False
+            return
 
 
 def _has_unbounded_product(model: Model, box: Interval, inputs: Interval) -> bool:
