@@ -115,6 +115,20 @@ def _gemm(
     return product if offset is None else _add(trace, product, _multiply(trace, offset, beta))
 
 
+def _einsum(trace: Trace, *operands: Tensor, equation: str) -> Tensor:
+    """A dense layer: one axis of the data meets a constant matrix."""
+    sources, _, result = equation.replace(" ", "").replace("...", ".").partition("->")
+    labelled = sorted(zip(sources.split(","), operands, strict=True), key=lambda item: is_traced(item[1]))
+    if len(labelled) == 2 and labelled[0][1].ndim == 2 and "." not in labelled[0][0]:
+        (matrix_axes, matrix), (axes, data) = labelled
+        for (inner, outer), weights in [(matrix_axes, matrix), (matrix_axes[::-1], matrix.T)]:
+            distinct = len({*axes, outer}) == len(axes) + 1
+            if distinct and inner in axes and axes.replace(inner, outer) == result:
+                axis = axes.index(inner) - (len(axes) if "." in axes[: axes.index(inner)] else 0)
+                return np.moveaxis(_matmul(trace, np.moveaxis(data, axis, -1), weights), -1, axis)
+    raise Unsupported("is not a plain dense layer")
+
+
 def _convolve(
     trace: Trace,
     data: Tensor,
@@ -249,6 +263,7 @@ ARITHMETIC: dict[str, Callable[..., Tensor]] = {
     "Pow": _power,
     "MatMul": _matmul,
     "Gemm": _gemm,
+    "Einsum": _einsum,
     "Conv": _convolve,
     "Clip": _clip,
     "Max": partial(_extreme, 1.0),

@@ -114,7 +114,9 @@ def _paired(module: torch.nn.Module, arguments: tuple[Any, ...], signal: int) ->
         returned = dict(zip(states, range(first, first + len(states)), strict=True))
         if all(given[before].shape == results[after].shape for before, after in returned.items()):
             return Call(module, arguments, len(results), returned)
-    return None
+    # A stock layer's initial state need not be returned. Its three axes leave no doubt of what it is.
+    is_start = results and all(given[index].ndim == 3 for index in states)
+    return Call(module, arguments, len(results), {}) if is_start else None
 
 
 def _parameters(module: torch.nn.Module) -> tuple[list[str], int, int]:

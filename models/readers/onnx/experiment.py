@@ -14,6 +14,8 @@ from .readings import Reading
 from .tensors import ANY, Tensor, is_traced
 from .terms import Term
 
+_SAMPLES = 3
+"""A larger batch repeats these."""
 _TOLERANCE = 1e-5
 _ROUNDING = 1e-6
 """A nudge of about ten float32 roundings, to learn how much the model magnifies them."""
@@ -44,10 +46,12 @@ class Experiment:
         self.slots = np.unique(np.concatenate([*groups, *(t["slot"].ravel() for t in starts.values())]))
         source, before, after, output = map(self._columns, groups)
 
-        self.table = np.zeros((layout.samples, layout.steps + 1, len(self.slots)))
+        self.table = np.zeros((min(layout.samples, _SAMPLES), layout.steps + 1, len(self.slots)))
         self.table[..., before] = model.initial_state
-        # A rolled-up graph is only known to match from zero.
-        for tensor in (signals if reading.interpreter.trace.unrolled else signals | starts).values():
+        # A rolled-up graph is only known to match from its own start.
+        moved = bool(starts) and not reading.interpreter.trace.unrolled
+        self.conditions = "from random non-zero states" if moved else "on random inputs"
+        for tensor in (signals | starts if moved else signals).values():
             self._store(tensor, self.random.uniform(-1, 1, tensor.shape).astype(np.float16))
         for port in (port for layer in reading.interpreter.layers for port in layer.ports):
             if port.given is not None:
@@ -63,9 +67,12 @@ class Experiment:
             size=self.table.shape
         )
         for table in (self.table, self.nudged):
-            run = rollout(model, table[:, :-1, source], table[:, 0, before])
-            table[..., before] = run.states
-            table[:, :-1, after], table[:, :-1, output] = run.states[:, 1:], run.outputs
+            run = rollout(model, table[..., source], table[:, 0, before])
+            table[..., before], table[..., after] = run.states[:, :-1], run.states[:, 1:]
+            table[..., output] = run.outputs
+
+    def covers(self, value: Any) -> bool:
+        return is_traced(value) and value.size > 0 and bool(np.isin(value["slot"], self.slots).all())
 
     def compare(
         self, results: Mapping[str, Any], runtime: str, expected: Mapping[str, Tensor] | None = None
@@ -74,10 +81,8 @@ class Experiment:
         slack = 1e3 if self.reading.element_type == TensorProto.FLOAT16 else 10.0
         worst = 0.0
         for name, result in results.items():
-            tensor = (expected or self.reading.scope).get(name)
-            if tensor is None or not (
-                is_traced(tensor) and tensor.size and np.isin(tensor["slot"], self.slots).all()
-            ):
+            tensor: Any = (expected or self.reading.scope)[name]
+            if not self.covers(tensor):
                 continue
             ours, nudged = (self._values(table, tensor).ravel() for table in (self.table, self.nudged))
             theirs, size = np.asarray(result, np.float64).ravel(), 1 + abs(ours).max()
@@ -105,9 +110,8 @@ class Experiment:
             every if (flat[key] == ANY).all() else flat[key]
             for key, every in zip(("sample", "time"), np.indices(self.table.shape, sparse=True), strict=False)
         )
-        self.table[sample, time, self._columns(flat["slot"])] = values.ravel()
+        self.table[sample % len(self.table), time, self._columns(flat["slot"])] = values.ravel()
 
     def _values(self, table: Array, tensor: Tensor) -> Array:
-        return table[
-            np.maximum(tensor["sample"], 0), np.maximum(tensor["time"], 0), self._columns(tensor["slot"])
-        ]
+        sample, time = np.maximum(tensor["sample"], 0) % len(table), np.maximum(tensor["time"], 0)
+        return table[sample, time, self._columns(tensor["slot"])]

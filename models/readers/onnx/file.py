@@ -40,6 +40,7 @@ def parse_model(contents: bytes, folder: Path | None = None) -> ModelProto:
     for tensor in tensors:
         if tensor.data_location == TensorProto.EXTERNAL:
             size += _load_external(tensor, folder, size)
+    prune(model.graph)
     return model
 
 
@@ -90,15 +91,17 @@ def names_read(node: NodeProto) -> list[str]:
     return names
 
 
-def live_nodes(graph: GraphProto) -> list[NodeProto]:
-    """The nodes that the graph's outputs depend on."""
+def prune(graph: GraphProto) -> None:
+    """Remove the nodes that no output depends on."""
     needed = {output.name for output in graph.output}
-    live = []
-    for node in reversed(graph.node):
+    for index in reversed(range(len(graph.node))):
+        node = graph.node[index]
         if needed.intersection(node.output):
+            for inner in subgraphs(node):
+                prune(inner)
             needed.update(names_read(node))
-            live.append(node)
-    return live[::-1]
+        else:
+            del graph.node[index]
 
 
 def graph_inputs(graph: GraphProto) -> list[ValueInfoProto]:

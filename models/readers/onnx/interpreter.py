@@ -14,7 +14,7 @@ import numpy as np
 from ...errors import InputError
 from ..faults import shortened
 from .arithmetic import ACTIVATIONS, ARITHMETIC, activate
-from .file import describe, live_nodes, operator
+from .file import describe, operator
 from .folding import fold, is_standard, output_shapes
 from .layers import ALONE, Layer, before_update
 from .moves import MEASURES, MOVES
@@ -70,7 +70,7 @@ class Interpreter:
 
     def run(self, graph: GraphProto, scope: Scope) -> list[Any]:
         self.store(graph, scope)
-        self.run_nodes(live_nodes(graph), scope)
+        self.run_nodes(graph.node, scope)
         return [scope[output.name] for output in graph.output]
 
     def store(self, graph: GraphProto, scope: Scope) -> None:

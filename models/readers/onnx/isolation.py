@@ -7,7 +7,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ...errors import InputError
 from ..faults import listed
-from .file import declared_shape, describe, graph_inputs, live_nodes, names_read
+from .file import declared_shape, describe, graph_inputs, names_read
 from .interpreter import Interpreter
 from .layers import RECURRENT, layer_name
 from .native import GATES
@@ -19,7 +19,7 @@ _DYNAMIC_SIZE = 5
 
 
 def named_layers(onnx_model: ModelProto) -> dict[str, NodeProto]:
-    return {layer_name(node): node for node in live_nodes(onnx_model.graph) if node.op_type in RECURRENT}
+    return {layer_name(node): node for node in onnx_model.graph.node if node.op_type in RECURRENT}
 
 
 def summary(node: NodeProto) -> str:

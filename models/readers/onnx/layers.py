@@ -19,6 +19,10 @@ RECURRENT = ("RNN", "GRU", "LSTM", "Loop", "Scan")
 ALONE = "To check one recurrent layer alone, pass --layer NAME."
 
 
+class WrongAxes(InputError):
+    """A recurrence does not run over the axis that was taken for time."""
+
+
 @dataclass(frozen=True, eq=False)
 class Port:
     """A state as its node takes and returns it."""

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from .file import describe, live_nodes, names_read
+from .file import describe, names_read
 from .interpreter import Interpreter, Scope, settings, tensors_in
-from .layers import ALONE, Layer, Port, layer_name, next_term, read_start, require_readable
+from .layers import ALONE, Layer, Port, WrongAxes, layer_name, next_term, read_start, require_readable
 from .moves import MEASURES
 from .protos import GraphProto, NodeProto
 from .tensors import ANY, Tensor, Unknown, is_traced, require_small, shifted
@@ -125,7 +125,7 @@ class Body:
                 f"Within one step of the model, {describe(node)} runs a loop of its own. {ALONE}"
             )
         self.interpreter, self.trace, self.node, self.graph = interpreter, interpreter.trace, node, graph
-        self.nodes = live_nodes(graph)
+        self.nodes = graph.node
         self.outer = scope
         self.values: Scope = ChainMap({}, scope)
         self.first_input = first_input
@@ -147,7 +147,7 @@ class Body:
         """The nodes that read a counter."""
 
     def irregular(self) -> InputError:
-        return InputError(
+        return WrongAxes(
             f"The recurrence of {describe(self.node)} does not do the same at each step, "
             f"forwards over the time axis of the model's input. {ALONE}"
         )

@@ -36,6 +36,8 @@ def read_inferred(module: torch.nn.Module, options: ReadOptions) -> Model:
             if longer := call.longer():
                 require_same(reading, _traced(longer, options))
             return _confirmed(call, reading, options)
+        except _Untraceable:
+            raise
         except InputError as error:
             refusal = refusal or error
     raise refusal or InputError(
@@ -81,30 +83,38 @@ class _Data(torch.Tensor):
     __bool__ = __float__ = __int__ = __array__ = item = tolist = numpy = _refuse
 
 
+class _Untraceable(InputError):
+    """torch fails on the module's operations, whatever the arguments."""
+
+
+def _exported(call: Call) -> bytes:
+    names: dict[str, Any] = {"input_names": call.input_names, "output_names": call.output_names}
+    file: Any = io.BytesIO()
+    try:
+        torch.onnx.export(call.fresh(), tuple(call.examples), file, opset_version=17, dynamo=False, **names)
+    except Exception:
+        # The newer exporter takes seconds and needs onnxscript, but it knows more operators.
+        program = torch.onnx.export(call.fresh(), tuple(call.examples), dynamo=True, verbose=False, **names)
+        assert program
+        return program.model_proto.SerializeToString()
+    return file.getvalue()
+
+
 def _traced(call: Call, options: ReadOptions) -> Reading:
-    file = io.BytesIO()
     try:
         with warnings.catch_warnings(), torch.no_grad():
             warnings.simplefilter("ignore")
             call.fresh()(*(tensor.as_subclass(_Data) for tensor in call.examples))
-            torch.onnx.export(
-                call.fresh(),
-                tuple(call.examples),
-                file,  # pyright: ignore[reportArgumentType]
-                input_names=call.input_names,
-                output_names=call.output_names,
-                opset_version=17,
-                dynamo=False,
-            )
+            contents = _exported(call)
     except InputError:
         raise
     except Exception as error:
-        raise InputError(
-            f"torch cannot trace its forward ({shortened(str(error), 160)}). "
+        raise _Untraceable(
+            f"torch cannot export its forward to ONNX ({shortened(str(error), 160)}). "
             "Pass the recurrent layer alone, or its state dict."
         ) from error
     with guarded():
-        return read_graph(parse_model(file.getvalue()), options)
+        return read_graph(parse_model(contents), options)
 
 
 def _confirmed(call: Call, reading: Reading, options: ReadOptions) -> Model:
@@ -116,6 +126,5 @@ def _confirmed(call: Call, reading: Reading, options: ReadOptions) -> Model:
         error = experiment.compare(
             {n: r.numpy() for n, r in zip(call.output_names, results, strict=True)}, runtime
         )
-        start = "from random non-zero states" if reading.states else "on random inputs"
-        sentence = f"Agrees with the module's forward in {runtime} to {max(error, 1e-9):.0e}, {start}."
+        sentence = f"Agrees with the module's forward in {runtime} to {max(error, 1e-9):.0e}, {experiment.conditions}."
         return finished(reading, sentence, options)

@@ -15,7 +15,7 @@ from ...nonlinearities import Nonlinearity, clipped
 from .arithmetic import ACTIVATIONS
 from .file import describe
 from .interpreter import Interpreter, Scope, settings
-from .layers import ALONE, Layer, Port, layer_name, read_start, require_readable
+from .layers import ALONE, Layer, Port, WrongAxes, layer_name, read_start, require_readable
 from .protos import NodeProto
 from .tensors import Tensor, Trace, Unknown, is_traced
 from .terms import Carried, Term
@@ -98,7 +98,7 @@ def _step_term(trace: Trace, node: NodeProto, sequence: Tensor | Unknown, most_s
     assert not isinstance(sequence, Unknown)
     term = trace.at_each_step(trace.lift(sequence))
     if term is None or len(sequence) > most_steps:
-        raise InputError(
+        raise WrongAxes(
             f"The recurrence of {describe(node)} does not run forwards over the input's time axis: "
             f"its sequence is reversed, shifted, repeated or cut from other axes. {ALONE}"
         )

@@ -13,7 +13,7 @@ from ...metadata import ONNX_KEY, Metadata
 from ...options import ReadOptions
 from ..faults import parsing
 from . import scope
-from .experiment import Experiment, Mismatch
+from .experiment import Mismatch
 from .file import open_model
 from .layers import ALONE
 from .pairing import pair_by_name
@@ -22,7 +22,7 @@ from .readings import Reading, signal_inputs
 from .replay import replay
 from .sequences import read_sequence, recurrent_nodes, returns_state
 from .steps import close_loop, read_function, read_step, sizes
-from .unrolled import ONE_STEP, read_unrolled
+from .unrolled import read_unrolled
 
 
 @contextmanager
@@ -52,15 +52,14 @@ def read_onnx(path: Path, options: ReadOptions | None = None) -> Model:
                 reading = replace(
                     reading, model=Metadata.model_validate_json(entry.value).applied_to(reading.model)
                 )
-        if reading.interpreter.layers or reading.interpreter.trace.unrolled:
-            reading = reading.noting(*scope.on_calls(reading))
+        reading = reading.noting(*scope.on_windows(reading))
         return finished(reading, replay(onnx_model, reading), options)
 
 
 def finished(reading: Reading, replayed: str | None, options: ReadOptions) -> Model:
-    model = reading.noting(*scope.on_inputs(reading), *scope.on_outputs(reading)).model.with_info(
-        replay=replayed
-    )
+    model = reading.noting(
+        *scope.on_inputs(reading), *scope.on_states(reading), *scope.on_outputs(reading)
+    ).model.with_info(replay=replayed)
     return close_loop(model, options) if options.is_nnarx else model
 
 
@@ -70,7 +69,7 @@ def _read_layer(onnx_model: ModelProto, name: str) -> Model:
     alone, started = isolate(onnx_model, name)
     reading = read_sequence(alone)
     reading = reading.noting("The input is the layer's own, and the output its sequence of states.")
-    if started or reading.states:
+    if started:
         reading = reading.noting("The file gives the layer an initial state from the data. Here it is zero.")
     return finished(reading, replay(alone, reading), ReadOptions())
 
@@ -81,16 +80,16 @@ def read_graph(onnx_model: ModelProto, options: ReadOptions) -> Reading:
         if recurrent:
             raise InputError("It has recurrent nodes, so it is not the MLP of an NNARX. Leave the lags out.")
         return read_function(onnx_model)
-    first, second = (_read_recurrent, read_step) if recurrent else (_read_repeated, read_step)
+    read_over_time = _read_recurrent if recurrent else read_unrolled
     if len(signal_inputs(onnx_model.graph)) == 1:
-        return first(onnx_model)
+        return read_over_time(onnx_model)
     try:
-        return first(onnx_model)
+        return read_over_time(onnx_model)
     except _NotOneSequence:
-        return second(onnx_model)
+        return read_step(onnx_model)
     except InputError as refusal:
         try:
-            return second(onnx_model)
+            return read_step(onnx_model)
         except InputError:
             if recurrent or isinstance(refusal, Mismatch):
                 raise refusal from None
@@ -103,32 +102,23 @@ class _NotOneSequence(InputError):
 
 def _read_recurrent(onnx_model: ModelProto) -> Reading:
     reading = read_sequence(onnx_model)
-    others = [feed for feed in reading.signals if len(reading.signals) > 1]
-    outputs = sizes({name: reading.scope[name] for name in reading.interpreter.output_names})
-    pairs = pair_by_name({feed.name: reading.scope[feed.name].size for feed in others}, outputs)
-    altered = [feed for feed in reading.states if not returns_state(reading, feed)]
-    if reading.layout.steps == 1 and (pairs or (altered and len(outputs) > 1)):
-        raise _NotOneSequence
-    for feed in others:
-        if feed.name in pairs and feed.time_axis is None:
+    inputs = [*reading.states, *(reading.signals if len(reading.signals) > 1 else ())]
+    outputs = {name: reading.scope[name] for name in reading.interpreter.output_names}
+    pairs = pair_by_name({feed.name: reading.scope[feed.name].size for feed in inputs}, sizes(outputs))
+    for feed in inputs:
+        if feed in reading.states:
+            if returns_state(reading, feed):
+                continue
+            alike = [name for name, value in outputs.items() if getattr(value, "shape", None) == feed.shape]
+            # A lone output of the state's shape is the model's output, read from the last state.
+            carrier = pairs.get(feed.name) or (alike[-1] if alike and len(outputs) > 1 else None)
+        else:
+            carrier = pairs.get(feed.name)
+        if carrier and reading.layout.steps == 1:
+            raise _NotOneSequence
+        if carrier and feed.time_axis is None:
             raise InputError(
-                f"It carries {feed.name!r} from call to call as {pairs[feed.name]!r}, beside the recurrence "
-                f"within a call. Export one step of the whole model. {ALONE}"
+                f"It carries {feed.name!r} from call to call as {carrier!r}, by another rule than from step "
+                f"to step within a call. Export one step of the whole model. {ALONE}"
             )
-    return reading
-
-
-def _read_repeated(onnx_model: ModelProto) -> Reading:
-    from onnx.reference import ReferenceEvaluator
-
-    reading = read_unrolled(onnx_model)
-    evaluator = ReferenceEvaluator(onnx_model)
-    experiment = Experiment(reading)
-    results = zip(evaluator.output_names, evaluator.run(None, experiment.feeds), strict=True)
-    try:
-        experiment.compare(dict(results), "onnx")
-    except Mismatch:
-        raise Mismatch(
-            f"It repeats one cell for each step, but does not start it from zero. {ONE_STEP}"
-        ) from None
     return reading

@@ -9,7 +9,7 @@ from ...errors import InputError
 from ...graph import Model
 from .file import declared_shape, graph_inputs
 from .interpreter import Interpreter
-from .layers import ALONE
+from .layers import ALONE, WrongAxes
 from .layouts import Feed, Layout, is_float
 from .loops import run_loop, run_scan
 from .native import GATES, run_native
@@ -46,9 +46,9 @@ class Reading:
 class Misfit(InputError):
     """A refusal under one layout. `reached` says how far the graph made sense."""
 
-    def __init__(self, message: str, interpreter: Interpreter) -> None:
-        super().__init__(message)
-        self.reached = (interpreter.sound, len(interpreter.visited))
+    def __init__(self, error: InputError, interpreter: Interpreter) -> None:
+        super().__init__(str(error))
+        self.reached = (interpreter.sound, len(interpreter.visited), not isinstance(error, WrongAxes))
         self.ran_out, self.clashed = interpreter.ran_out, interpreter.clashed
 
 
@@ -58,14 +58,14 @@ def tracing(onnx_model: ModelProto, layout: Layout) -> Iterator[Interpreter]:
     try:
         yield interpreter
     except InputError as error:
-        raise Misfit(str(error), interpreter) from None
+        raise Misfit(error, interpreter) from None
 
 
 def read_with(
     candidates: Iterable[Layout], attempt: Callable[[Layout], Reading], *, one_step: bool = False
 ) -> Reading:
     """The reading under the first layout that fits, or else the refusal that got furthest."""
-    refusals: list[tuple[tuple[int, int], str]] = []
+    refusals: list[tuple[tuple[int, int, bool], str]] = []
     pending = list(candidates)
     for layout in pending:
         try:

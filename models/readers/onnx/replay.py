@@ -1,11 +1,14 @@
 """Compare the model that was read with a runtime's result on the file, from random inputs and states."""
 
+from typing import Any
+
 from ..faults import shortened
 from .experiment import Experiment
+from .file import prune
 from .layers import Port, entries
 from .protos import ModelProto, ValueInfoProto, declared
 from .readings import Reading
-from .tensors import Tensor, is_traced
+from .tensors import is_traced
 
 
 def replay(onnx_model: ModelProto, reading: Reading) -> str | None:
@@ -21,24 +24,26 @@ def replay(onnx_model: ModelProto, reading: Reading) -> str | None:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     probe, ports, expected = _opened(onnx_model, reading)
     experiment = Experiment(reading, ports)
+    # The runtime gets only what has been traced, so nothing else in the file can make it hang.
+    expected = {name: value for name, value in expected.items() if experiment.covers(value)}
+    del probe.graph.output[:]
+    probe.graph.output.extend(ValueInfoProto(name=name) for name in expected)
+    prune(probe.graph)
+    for index in reversed(range(len(probe.graph.input))):
+        if probe.graph.input[index].name not in experiment.feeds:
+            del probe.graph.input[index]
+    probe.ir_version = max(probe.ir_version, 4)  # Before that, weights had to be listed as inputs.
     try:
         session = onnxruntime.InferenceSession(probe.SerializeToString(), options, ["CPUExecutionProvider"])
         results = dict(zip(expected, session.run(list(expected), experiment.feeds), strict=True))
     except Exception as failure:  # Its exceptions have no common base.
         return f"Not compared with {runtime}, which cannot run the file: {shortened(str(failure), 160)}"
     error = experiment.compare(results, runtime, expected)
-    start = (
-        "from random non-zero states"
-        if ports or (reading.states and not reading.interpreter.trace.unrolled)
-        else "on random inputs"
-    )
-    return f"Agrees with {runtime} to {max(error, 1e-9):.0e}, {start}."
+    return f"Agrees with {runtime} to {max(error, 1e-9):.0e}, {experiment.conditions}."
 
 
-def _opened(
-    onnx_model: ModelProto, reading: Reading
-) -> tuple[ModelProto, dict[str, Port], dict[str, Tensor]]:
-    """A copy of the graph that takes each stored initial state as an input and returns each final state."""
+def _opened(onnx_model: ModelProto, reading: Reading) -> tuple[ModelProto, dict[str, Port], dict[str, Any]]:
+    """A copy of the graph that takes stored initial states as inputs, and the values to compare in it."""
     probe = ModelProto()
     probe.CopyFrom(onnx_model)
     trace, graph = reading.interpreter.trace, probe.graph
@@ -62,6 +67,4 @@ def _opened(
                 name = node.input[port.input_index] = f"replay/start{len(ports)}"
                 graph.input.append(declared(name, reading.element_type, port.template.shape))
                 ports[name] = port
-    returned = {output.name for output in graph.output}
-    graph.output.extend(ValueInfoProto(name=name) for name in expected if name not in returned)
-    return probe, ports, {name: value for name, value in expected.items() if is_traced(value)}
+    return probe, ports, expected

@@ -15,15 +15,19 @@ def on_inputs(reading: Reading) -> Iterator[str]:
         yield f"The model's input is {parts}, side by side."
     held = [feed.name for feed in reading.signals if feed.time_axis is None]
     if held and reading.layout.steps > 1:
-        yield f"The file holds {listed(held)} constant over a sequence. Here it may change at each step."
+        yield f"It holds {listed(held)} constant over a sequence. Here it may change at each step."
 
 
-def on_calls(reading: Reading) -> Iterator[str]:
-    layout = reading.layout
-    for feed in reading.states:
-        fate = "" if returns_state(reading, feed) else " No output returns its final value unchanged."
+def on_states(reading: Reading) -> Iterator[str]:
+    for feed in reading.states if not reading.interpreter.stepping else ():
+        lost = reading.interpreter.layers and not returns_state(reading, feed)
+        fate = " No output returns its final value unchanged." if lost else ""
         yield f"The caller gives the initial state {feed.name!r}, which is taken as zero.{fate}"
-    if not reading.states and not layout.free_steps:
+
+
+def on_windows(reading: Reading) -> Iterator[str]:
+    layout = reading.layout
+    if not (reading.states or layout.free_steps or reading.interpreter.stepping):
         if layout.steps == 1:
             yield (
                 "The file takes one step on each call and resets its state, so it has no memory. "
@@ -39,6 +43,6 @@ def on_calls(reading: Reading) -> Iterator[str]:
 def on_outputs(reading: Reading) -> Iterator[str]:
     for name in reading.output_names:
         times, steps = np.unique(reading.scope[name]["time"]), reading.layout.steps
-        if not np.isin(np.arange(steps), times).all():
+        if steps > 1 and not np.isin(np.arange(steps), times).all():
             which = "the last step" if times[times >= 0].tolist() == [steps - 1] else "some steps"
-            yield f"The file returns {name!r} for {which} only. Here it is computed at every step."
+            yield f"It returns {name!r} for {which} only. Here it is computed at every step."

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .file import all_nodes, graph_inputs, live_nodes
+from .file import all_nodes, graph_inputs
 from .interpreter import Interpreter
 from .layers import RECURRENT, entries, require_readable
 from .layouts import Feed, Layout, feed_others, feed_signals, feed_states, is_float, layouts
@@ -20,7 +20,7 @@ from .tensors import is_traced
 
 def recurrent_nodes(onnx_model: ModelProto) -> list[NodeProto]:
     nodes = [
-        *live_nodes(onnx_model.graph),
+        *onnx_model.graph.node,
         *(node for function in onnx_model.functions for node in function.node),
     ]
     return [node for node in all_nodes(nodes) if node.op_type in RECURRENT]

@@ -88,7 +88,7 @@ def _trace_step(onnx_model: ModelProto, layout: Layout) -> Reading:
             if after is None:
                 raise InputError(
                     f"It carries {name!r} from call to call as {output!r}, and that update cannot be bounded, "
-                    f"because {fault or 'it mixes the samples of a batch'}. {_way_out(onnx_model)}"
+                    f"because {fault or 'it mixes samples'}. {_way_out(onnx_model)}"
                 )
             carried.append(Carried("cell", name, sources[name], after, np.zeros(after.size)))
         shown = [name for name in outputs if name not in pairs.values()] or list(pairs.values())[:1]

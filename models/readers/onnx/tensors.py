@@ -132,7 +132,7 @@ class Trace:
         return self.rowwise(function, *(tensor[..., None] for tensor in tensors))[..., 0]
 
     def rowwise(self, function: Callable[..., Term], *operands: Tensor) -> Tensor:
-        """Apply a function to the rows along the last axis, once for each row that differs from the others."""
+        """Apply a function to the rows along the last axis, once for each distinct row."""
         rows = [operand.reshape(-1, operand.shape[-1]) for operand in operands]
         traced = [row for row in rows if is_traced(row)]
         time, sample = (np.max([r[key].max(axis=1) for r in traced], axis=0) for key in ("time", "sample"))

@@ -7,10 +7,16 @@ the same expression of their own step's input and of still earlier values.
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, product
 
 import numpy as np
 
+from ...box import frozen_array
 from ...errors import InputError
+from .experiment import Experiment, Mismatch
+from .interpreter import tensors_in
 from .layouts import Layout, feed_others, feed_signals, feed_states, layouts
 from .lowering import lower
 from .protos import ModelProto
@@ -24,12 +30,12 @@ NO_STATE = (
     "NNARX, give --output-lags, --input-lags and --regressor."
 )
 _FEWEST_STEPS = 3
+_MOST_STARTS = 64
 _WEIGHTED = ("MatMul", "Gemm", "Mul", "Conv")
 """A cell that repeats uses its weights more than once."""
 
 
 def read_unrolled(onnx_model: ModelProto) -> Reading:
-    """The first step is not compared here, since exporters fold its state away. Replay the reading."""
     main = main_input(signal_inputs(onnx_model.graph))
     candidates = [
         layout for layout in layouts(main) if layout.steps >= _FEWEST_STEPS and not layout.free_steps
@@ -39,7 +45,36 @@ def read_unrolled(onnx_model: ModelProto) -> Reading:
     )
     if not candidates or max(operands.values(), default=0) < 2:
         raise InputError(NO_STATE)
-    return read_with(candidates, lambda layout: _trace(onnx_model, layout))
+    return _started(onnx_model, read_with(candidates, lambda layout: _trace(onnx_model, layout)))
+
+
+def _started(onnx_model: ModelProto, reading: Reading) -> Reading:
+    """Exporters fold the initial state into the first step, so try zero and the stored vectors as that."""
+    from onnx.reference import ReferenceEvaluator
+
+    evaluator = ReferenceEvaluator(onnx_model)
+    results = dict(zip(evaluator.output_names, evaluator.run(None, Experiment(reading).feeds), strict=True))
+    stored = {
+        tuple(value.reshape(-1, value.shape[-1])[0].tolist()): None
+        for value in tensors_in(reading.scope.values())
+        if value.dtype.kind == "f" and value.ndim > 1 and value.size and (value == value[..., :1, :]).all()
+    }
+    blocks = reading.model.states
+    choices = [
+        [b.initial, *(np.array(row) for row in stored if len(row) == len(b.initial) and any(row))]
+        for b in blocks
+    ]
+    for starts in islice(product(*choices), _MOST_STARTS):
+        states = tuple(
+            replace(block, initial=frozen_array(start)) for block, start in zip(blocks, starts, strict=True)
+        )
+        candidate = replace(reading, model=replace(reading.model, states=states))
+        with suppress(Mismatch):
+            Experiment(candidate).compare(results, "onnx")
+            return candidate
+    raise Mismatch(
+        f"It repeats one cell, but its first steps do not follow from any stored state. {ONE_STEP}"
+    )
 
 
 def _trace(onnx_model: ModelProto, layout: Layout) -> Reading:
@@ -68,11 +103,11 @@ def _trace(onnx_model: ModelProto, layout: Layout) -> Reading:
         if fault:
             raise InputError(f"Its steps cannot be read, because {fault}. {ONE_STEP}")
         for name in set(interpreter.output_names) - set(names):
-            del scope[name]
+            scope[name] = None
         model = lower(trace.terms, source, carried, output)
         reading = Reading(model, interpreter, layout, source, carried, output, signals, starts, scope, names)
         return reading.noting(
-            f"The graph repeats one cell for {layout.steps} steps. It was rolled up, from a zero state."
+            f"The graph repeats one cell for {layout.steps} steps. It was rolled up into a recurrence."
         )
 
 

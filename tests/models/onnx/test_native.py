@@ -143,6 +143,15 @@ def test_channels_first_head(tmp_path):
     assert_outputs(load(path), inputs, run(path, inputs.swapaxes(0, 1))[0].swapaxes(1, 2))
 
 
+@pytest.mark.parametrize("equation", ["tbh,oh->tbo", "...h,ho->...o"])
+def test_a_dense_layer_as_einsum(equation, tmp_path):
+    path, inputs = (
+        around(tmp_path, after=[node("y = Einsum s M", equation=equation)], M=noise(3, 3)),
+        noise(2, 11, 2),
+    )
+    assert_outputs(load(path), inputs, run(path, inputs.swapaxes(0, 1))[0].swapaxes(0, 1))
+
+
 def test_a_head_on_time_and_batch_flattened_together(tmp_path):
     after = [node("p = Reshape s rows"), node("y = Gemm p M a", transB=1, alpha=0.5, beta=2.0)]
     path, inputs = around(tmp_path, after=after, rows=[-1, 3], M=noise(2, 3), a=noise(2)), noise(2, 11, 2)

@@ -168,6 +168,46 @@ def test_unrolled_loops_are_rolled_up(name, last_only, tmp_path):
         assert_same(model, Looped(cell), plain)
 
 
+def test_an_unrolled_loop_keeps_its_learned_start_and_may_fill_a_buffer():
+    class Buffered(Stock):
+        def forward(self, u):
+            state, y = [start.expand(len(u), -1) for start in self.starts], torch.zeros(*u.shape[:2], 1)
+            for k in range(u.shape[1]):
+                y[:, k], state = super().forward(u[:, k], tuple(state))
+            return y
+
+    module = Buffered(nn.LSTMCell)
+    module.starts = nn.ParameterList(torch.rand(2, 1, UNITS).unbind())
+    assert_same(load(module), module, ["lstm"])
+
+
+def test_an_unrolled_nnarx():
+    class Autoregressive(nn.Sequential):
+        def forward(self, u):
+            outputs = [torch.zeros(len(u), 1)] * 2
+            for now in u.unbind(1):
+                outputs.append(super().forward(torch.cat([*outputs[-2:], now], 1)))
+            return torch.stack(outputs[2:], 1)
+
+    module = Autoregressive(nn.Linear(2 + INPUTS, 5), nn.Tanh(), nn.Linear(5, 1))
+    model = load(module)
+    assert_same(model, module, [])
+    assert (kinds(model), model.state_size) == (["nnarx"], 2)
+
+
+def test_a_state_that_is_changed_between_sequences_is_refused(tmp_path):
+    class Amplified(Network):
+        def forward(self, u, h):
+            y, h = super().forward(u, h)
+            return y, 1.5 * h
+
+    path = export(
+        Amplified(nn.GRU), [torch.zeros(3, STEPS, INPUTS), torch.zeros(1, 3, UNITS)], tmp_path / "m.onnx"
+    )
+    with pytest.raises(InputError, match="from call to call"):
+        load(path)
+
+
 @pytest.mark.parametrize("odd_step", [0, 2, STEPS - 2, STEPS - 1])
 def test_an_unrolled_loop_whose_steps_differ_is_refused(odd_step, tmp_path):
     class Uneven(Stock):
