@@ -31,7 +31,7 @@ def some_state(design, seed):
 def run(controller, state, setpoint, steps):
     """Yields the true state at which each plan was made. It feeds the newest output, as a user would."""
     model = controller.model
-    measurement = None if model.feedthrough else step(model, state, np.zeros(2))[1]
+    measurement = None if model.feedthrough else step(model, state, np.zeros(model.input_size))[1]
     for _ in range(steps):
         inputs = controller.step(measurement, setpoint)
         assert controller.design.input_range.contains(inputs)
@@ -41,7 +41,10 @@ def run(controller, state, setpoint, steps):
 
 
 def assert_cost_falls(controller, seed):
-    goal, start = controller.equilibria.at(np.array([0.7, -0.9])), some_state(controller.design, seed)
+    goal, start = (
+        controller.equilibria.at(np.array([0.7, -0.9][: controller.model.input_size])),
+        some_state(controller.design, seed),
+    )
     controller.reset(start)
     bound, cost = np.inf, controller.design.cost
     for state in run(controller, start, goal.output, 15):
@@ -63,12 +66,15 @@ def test_an_iteration_limit_keeps_the_guarantee(iterations, horizon):
     assert_cost_falls(Nmpc(design_for("lstm", True, iterations=iterations, horizon=horizon)), seed=1)
 
 
-def assert_converges_from_a_wrong_estimate(design):
+def assert_converges_from_a_wrong_estimate(design, steps=80):
     controller, start, guess = Nmpc(design), some_state(design, 3), some_state(design, 4)
     guess = guess if (guess != start).any() else start / 2
     controller.reset(guess)
-    setpoint, detector = design.equilibria.at(np.array([-0.5, 0.4])).output, design.detector
-    for time, state in enumerate(run(controller, start, setpoint, 80)):
+    setpoint, detector = (
+        design.equilibria.at(np.array([-0.5, 0.4][: design.model.input_size])).output,
+        design.detector,
+    )
+    for time, state in enumerate(run(controller, start, setpoint, steps)):
         assert design.state_box.contains(controller.estimate)
         bound = detector.mu * detector.rate**time * np.linalg.norm(guess - start)
         assert np.linalg.norm(controller.estimate - state) <= bound + 1e-12
@@ -88,3 +94,11 @@ def test_from_a_wrong_estimate_the_loop_converges_and_the_observer_keeps_its_bou
 @pytest.mark.parametrize("observer", ["published", "open-loop"])
 def test_so_it_does_with_the_other_observers(kind, feedthrough, observer):
     assert_converges_from_a_wrong_estimate(design_for(kind, feedthrough, observer=observer))
+
+
+@pytest.mark.parametrize("name", ["lag-gru8", "ph-rnn8"])
+def test_both_hold_for_models_that_torch_exported(shared, name):
+    design = nmpc(shared / f"cases/provable/{name}.onnx", "-1:1", m=50).design
+    assert design.model.feedthrough
+    assert_cost_falls(Nmpc(design), seed=0)
+    assert_converges_from_a_wrong_estimate(design, steps=400)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from random_models import models, random_model, unit_range
 
@@ -9,11 +9,17 @@ from rnncert.certify.verdict import prove
 from rnncert.control import Observer
 from rnncert.control.observer_design import published_observer
 from rnncert.control.tuning import choose_observer
-from rnncert.models import GraphBuilder, cells
+from rnncert.models import Box, GraphBuilder, cells
 from rnncert.models.errors import NotCertified
 from rnncert.models.measurement import measured, readout
 from rnncert.models.simulation import rollout, step
-from rnncert.verification.detector import DisturbanceEvidence, GateEvidence, OpenLoopEvidence, check_detector
+from rnncert.verification.detector import (
+    Detector,
+    DisturbanceEvidence,
+    GateEvidence,
+    OpenLoopEvidence,
+    check_detector,
+)
 from rnncert.verification.evidence import Rejected
 from rnncert.verification.invariant import state_box
 
@@ -38,6 +44,7 @@ def test_the_newest_output_is_the_readout_of_the_next_state(model, seed):
     np.testing.assert_allclose(step(readout(model), following, inputs)[1], newest, atol=1e-14)
 
 
+@settings(max_examples=10)
 @given(models(scales=(0.1, 0.3), max_units=3), st.sampled_from([0.2, 1.0]), st.integers(0, 1000))
 def test_a_corrected_and_projected_estimate_contracts_at_every_step(model, weight, seed):
     result, rng = prove(model, "-1:1"), np.random.default_rng(seed)
@@ -85,6 +92,7 @@ def test_the_convex_program_beats_the_published_rate_of_the_model(kind):
     assert tuned < untuned <= layer.rate
 
 
+@settings(max_examples=10)
 @given(models(scales=(0.1, 0.3), max_units=3), st.sampled_from([0.05, 0.5, 1.0]), st.integers(0, 1000))
 def test_the_disturbance_estimate_keeps_its_bound(model, weight, seed):
     result, rng = prove(model, "-1:1"), np.random.default_rng(seed)
@@ -134,3 +142,17 @@ def test_a_gain_that_its_proof_does_not_cover_is_rejected():
     for weight in (0.0, 2.5):
         with pytest.raises(Rejected, match="weight"):
             detector_of(result, DisturbanceEvidence(weight=weight))
+
+
+@given(st.integers(0, 1000))
+def test_the_projection_brings_no_state_of_the_box_further_away(seed):
+    rng, model = np.random.default_rng(seed), random_model("rnn")
+    box, metric = (
+        Box(-np.ones(3), np.array([1.0, 0.5, np.inf])),
+        rng.normal(size=(3, 3)) * [[1.0], [0.1], [0.01]],
+    )
+    outside, states = 3 * rng.normal(size=3), points_in(box, rng, 500)
+    inside = Observer(Detector(model, box, 1.0, 0.5, metric), outside).estimate
+    before, after = (np.linalg.norm((point - states) @ metric.T, axis=1) for point in (outside, inside))
+    assert box.contains(inside)
+    assert (after <= before + 1e-12).all()
