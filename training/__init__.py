@@ -1,21 +1,6 @@
-"""Train and repair models that come with a certificate. Only the names that serve torch import it."""
+"""Train and repair models that come with a certificate."""
 
-import importlib
+import lazy_loader
 
-_MODULES = {
-    "trainer": ["train", "Training"],
-    "twin": ["repair", "Repair"],
-    "architectures": ["Architecture", "untrained", "add_network"],
-    "fitting": ["fit", "Fit", "Schedule", "pull_toward"],
-    "records": ["Record"],
-    "small_gain_condition": ["SmallGainCondition"],
-}
-_HOMES = {name: module for module, names in _MODULES.items() for name in names}
-
-__all__ = sorted(_HOMES)  # pyright: ignore[reportUnsupportedDunderAll]
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+# The names in __init__.pyi load on first use, so that only those made for torch import it.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

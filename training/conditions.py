@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..models.box import Array
+from .quasi_newton import QuasiNewton
 
 CLEARANCE = 2e-5
 """How far inside a condition training stays, so that rounding the weights to float32 does not break it."""
@@ -40,6 +41,14 @@ def barrier(
     held = np.maximum(gaps, strength / steepest)
     value = residuals.cost - strength * np.log(held).sum() + steepest * (held - gaps).sum()
     return float(value), *residuals.pull_back(strength / held)
+
+
+@np.errstate(all="ignore")
+def settled(condition: Condition, weights: Array, variables: Array) -> Array:
+    """The condition's variables, fitted to fixed weights."""
+    optimiser = QuasiNewton(variables)
+    optimiser.run(lambda point: barrier(condition, weights, point, 0.01, 10.0)[::2], 100)
+    return optimiser.point
 
 
 def holds(condition: Condition, weights: Array, variables: Array) -> bool:

@@ -13,7 +13,7 @@ from ..models.graph import Model
 from ..models.kernel.batches import Run
 from ..models.progress import Progress, silent
 from ..models.weights import weight_positions, weight_vector, with_weights
-from .conditions import Condition, barrier, holds
+from .conditions import Condition, barrier, holds, settled
 from .quasi_newton import Objective, QuasiNewton
 from .records import Record, free_run_error, output_spread
 from .windows import Batch, Windows
@@ -26,7 +26,7 @@ Term: TypeAlias = Callable[[Array], tuple[float, Array]]
 class Schedule:
     """The barrier and the weight decay weaken from epoch to epoch; validation says where to stop."""
 
-    epochs: int = 40
+    epochs: int = 50
     evaluations: int = 150
     """Forward and backward passes in one epoch."""
     patience: int = 12
@@ -51,7 +51,7 @@ class Schedule:
 
     def for_samples(self, count: int) -> "Schedule":
         """Fewer samples need a stronger pull toward small weights."""
-        return replace(self, decay=(min(8 / count, 0.02), 0.08 / count))
+        return replace(self, decay=(min(25 / count, 0.03), 0.08 / count))
 
     def held_at(self, epoch: int, epochs: int) -> "Schedule":
         """Further epochs with the regularisation of this one."""
@@ -118,8 +118,8 @@ def fit(
     try:
         with threadpool_limits(1), np.errstate(all="ignore"):
             weights = weight_vector(model)
-            if variables is None:
-                own = problem.settled(weights, own)
+            if condition is not None and variables is None:
+                own = settled(condition, weights, own)
             optimiser = QuasiNewton(np.concatenate([weights, own]))
             for number in range(first_epoch, schedule.epochs):
                 batch = windows.draw(
@@ -197,11 +197,3 @@ class _Problem:
             return float(value), gradient
 
         return evaluate
-
-    def settled(self, weights: Array, variables: Array) -> Array:
-        """The condition's variables, fitted to the starting weights."""
-        if (condition := self.condition) is None or not len(variables):
-            return variables
-        optimiser = QuasiNewton(variables)
-        optimiser.run(lambda point: barrier(condition, weights, point, 0.01, 10.0)[::2], 100)
-        return optimiser.point

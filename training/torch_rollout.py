@@ -36,7 +36,7 @@ class GraphModule(torch.nn.Module):
     def forward(
         self, inputs: torch.Tensor, initial: torch.Tensor | None = None, *, all_states: bool = False
     ) -> Simulation:
-        """Simulate inputs (..., T, m), batch first, from `initial` (..., n) or the model's own initial state."""
+        """Simulate inputs (..., T, m), batch first, from `initial` (..., n) or the model's own state."""
         if self.weights.dtype not in (torch.float32, torch.float64) or not (
             self.weights.is_cpu and inputs.is_cpu
         ):

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
+import numpy as np
+
 from ..certify.accuracy import data_range
 from ..certify.door import Export
 from ..certify.results import ModelResult
@@ -15,7 +17,9 @@ from ..models.box import Box, RangeLike, parse_range
 from ..models.data import ColumnNames, Dataset, DataSource, read_signals
 from ..models.errors import InputError
 from ..models.graph import Model
+from ..models.loading import ModelSource, load
 from ..models.progress import Progress, silent
+from ..models.weights import weight_vector
 from . import checkpoints
 from .architectures import Architecture, Cell, output_box, untrained
 from .conditions import Condition
@@ -36,7 +40,8 @@ class Training:
     """The outcome of `train`. Files were written only if it `passed`."""
 
     export: Export
-    architecture: Architecture
+    architecture: Architecture | None
+    """None if training began with a given model."""
     training: Score
     validation: Score
     """As it was when it chose the epoch."""
@@ -66,6 +71,7 @@ def train(
     outputs: ColumnNames,
     *,
     path: str | os.PathLike[str] | None = None,
+    start: ModelSource | None = None,
     cell: Cell = "gru",
     units: int | Sequence[int] = 8,
     lags: int = Architecture.lags,
@@ -88,15 +94,19 @@ def train(
     """Fit a network to data and, if it is proved δISS over the input range, write it to `path`.
 
     The range defaults to that of the data's inputs. A run that is not proved, or is interrupted, leaves a
-    checkpoint beside `path` to `resume` from. docs/training.md describes every option.
+    checkpoint beside `path` to `resume` from. `start` is a model of any graph, in the data's units, to train
+    in place of a new network. docs/training.md describes every option.
     """
     path = require_destination(path)
     architecture = Architecture.of(cell, units, lags=lags, head_units=head_units, feedthrough=feedthrough)
     schedule = Schedule(epochs=epochs, window=window)
     dataset = _read(data, inputs, outputs, validation, test)
     parts = split(dataset, washout, test_share)
-    box = data_range(dataset) if input_range is None else parse_range(input_range, len(dataset.input_names))
-    model = untrained(architecture, box, output_box([record.outputs for record in parts.training]), seed)
+    box = _input_range(dataset, input_range)
+    if start is None:
+        model = untrained(architecture, box, output_box([record.outputs for record in parts.training]), seed)
+    else:
+        model = _given(start, dataset, penalty)
     model = model.with_info(
         input_names=dataset.input_names, output_names=dataset.output_names, sample_time=dataset.sample_time
     )
@@ -130,7 +140,7 @@ def train(
         checkpoint = None
     return Training(
         export,
-        architecture,
+        architecture if start is None else None,
         score(final.model, parts.whole or parts.training),
         score(chosen.model, parts.validation),
         score(final.model, parts.test) if parts.test else None,
@@ -172,6 +182,34 @@ def _read(
         marked = [replace(experiment, split=role) for experiment in extra.experiments]
         dataset = replace(dataset, experiments=(*dataset.experiments, *marked))
     return dataset
+
+
+def _input_range(dataset: Dataset, given: RangeLike | None) -> Box:
+    if given is None:
+        return data_range(dataset)
+    box = parse_range(given, len(dataset.input_names))
+    inputs = np.concatenate([experiment.inputs for experiment in dataset.experiments])
+    for name, values, (low, high) in zip(dataset.input_names, inputs.T, box.pairs(), strict=True):
+        if values.max() < low or high < values.min():
+            raise InputError(
+                f'The range {low:g}:{high:g} holds none of the input "{name}", which spans '
+                f"{values.min():g}:{values.max():g}. Give --input-range in the data's units."
+            )
+    return box
+
+
+def _given(start: ModelSource, dataset: Dataset, penalty: Penalty) -> Model:
+    model, sizes = load(start), (len(dataset.input_names), len(dataset.output_names))
+    if (model.input_size, model.output_size) != sizes:
+        raise InputError(
+            f"The model has {model.input_size} input(s) and {model.output_size} output(s), but the data has "
+            f"{sizes[0]} and {sizes[1]}. Name one column for each."
+        )
+    if not len(weight_vector(model)):
+        raise InputError("The model has no trainable weights. Build its layers with trainable=True.")
+    if penalty == "nu":
+        raise InputError("The ν penalty serves only new networks. Train a given one under small-gain.")
+    return model
 
 
 def _condition(

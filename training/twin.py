@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -99,6 +100,8 @@ def repair(
     schedule = Schedule(epochs=epochs, strength=(0.05, 5e-4), random_epochs=0, good_enough=0.002)
     model = load(source, options)
     model.require_output()
+    if path is not None and model.info.path and Path(model.info.path).resolve() == path.resolve():
+        raise InputError(f"The twin would replace its original, {path}. Choose another path.")
     box = input_box(model, input_range)
     shapes = _shapes(model, cell, units)
     dataset = _read(data, model, inputs, outputs)
