@@ -92,7 +92,6 @@ def test_the_convex_program_beats_the_published_rate_of_the_model(kind):
     assert tuned < untuned <= layer.rate
 
 
-@settings(max_examples=10)
 @given(models(scales=(0.1, 0.3), max_units=3), st.sampled_from([0.05, 0.5, 1.0]), st.integers(0, 1000))
 def test_the_disturbance_estimate_keeps_its_bound(model, weight, seed):
     result, rng = prove(model, "-1:1"), np.random.default_rng(seed)
