@@ -1,19 +1,27 @@
-"""Turn a contracting metric into evidence, by finding the constants that the checker can confirm."""
+"""Find and prove the bounds on a metric that give μ and γ."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ...models.box import Array
 from ...models.simulation import linearise
-from ...verification.metric.checker import MetricEvidence
+from ...verification.metric.bisection import prove
 from ...verification.metric.claims import Metric, gain_claim, lower_claim, upper_claim
 from ...verification.metric.program import Program
 from .samples import Domain, climb
-from .survey import survey
 
-_SLACKS = (1.05, 1.2, 1.5, 2.0, 4.0, 16.0)
+_SLACKS = (1.05, 1.1, 1.3, 2.0, 4.0, 16.0, 256.0)
+
+
+class Bounds(NamedTuple):
+    lower: float
+    upper: float
+    gain: float
+    cells: int
+    """The most that one of the three proofs took."""
 
 
 def metric_at(metric: Metric, states: Array) -> Array:
@@ -24,10 +32,11 @@ def metric_at(metric: Metric, states: Array) -> Array:
     return np.exp(levels)[:, None, None] * shapes
 
 
-def bounded(
-    metric: Metric, domain: Domain, rate: float, cells: int, allowance: float, generator: np.random.Generator
-) -> MetricEvidence | None:
-    """Each constant is the tightest that is predicted to take at most `allowance` cells."""
+def proved_bounds(
+    metric: Metric, domain: Domain, budget: int, generator: np.random.Generator
+) -> Bounds | None:
+    """Each constant is the sampled extreme, loosened until it can be proved within `budget` cells."""
+    box, cells = domain.state_box, []
 
     def singular_values(points: Array) -> Array:
         return np.linalg.svd(metric_at(metric, domain.split(points)[0]), compute_uv=False)
@@ -39,19 +48,24 @@ def bounded(
     def settled(
         score: Callable[[Array], Array], claim: Callable[[float], Program], power: int
     ) -> float | None:
-        pool = domain.draw(1024, generator)
-        peak = score(climb(score, pool[np.argsort(-score(pool))[:64:2]], generator, 40)).max()
+        pool, peak = domain.draw(1024, generator), 0.0
+        starts = pool[np.argsort(-score(pool))[:64:2]]
         for slack in _SLACKS:
-            constant = float(slack * peak + 1e-9) ** power
-            if survey(claim(constant), 64, generator, allowance).cells < allowance:
+            peak = max(peak, score(climb(score, starts, generator, 40)).max())
+            constant = float(slack * peak + 1e-4 * slack) ** power
+            outcome = prove(claim(constant), budget)
+            if outcome.complete:
+                cells.append(outcome.cells)
                 return constant
+            if len(stuck := outcome.stuck[:32]):
+                starts = np.pad(stuck, ((0, 0), (0, len(domain.box) - stuck.shape[1])))
         return None
 
-    box = domain.state_box
     lower = settled(lambda points: 1 / singular_values(points)[:, -1], partial(lower_claim, metric, box), -1)
-    upper = settled(lambda points: singular_values(points)[:, 0], partial(upper_claim, metric, box), 1)
-    gain = settled(input_gains, partial(gain_claim, metric, domain.model, box, domain.input_range), 1)
-    if lower is None or upper is None or gain is None:
-        return None
-    arrays = {name: array.tolist() for name, array in metric._asdict().items()}
-    return MetricEvidence(**arrays, rate=rate, gain=gain, lower=lower, upper=upper, cells=cells)
+    upper = lower and settled(
+        lambda points: singular_values(points)[:, 0], partial(upper_claim, metric, box), 1
+    )
+    gain = upper and settled(
+        input_gains, partial(gain_claim, metric, domain.model, box, domain.input_range), 1
+    )
+    return Bounds(lower, upper, gain, max(cells)) if lower and upper and gain else None

@@ -1,33 +1,25 @@
-"""Alternate between fitting a metric and trying to prove it, until a proof is complete or the work is spent."""
+"""Fit a metric and try to prove it, in turn, until a proof is complete or the work is spent."""
 
-from dataclasses import dataclass
-from math import exp
+from dataclasses import dataclass, replace
+from functools import partial
+from math import exp, inf
 
 import numpy as np
 
 from ...models.box import Array
 from ...models.progress import Progress
-from ...verification.metric.bisection import bisect
-from ...verification.metric.checker import MOST_CELLS, Unfinished, check_metric
+from ...verification.metric.bisection import Bisection, prove
+from ...verification.metric.checker import MOST_CELLS, MetricEvidence
 from ...verification.metric.claims import Metric, contraction_claim
 from ...verification.metric.program import Program
-from ...verification.metric.taylor import register_length
-from .bounds import bounded
+from .bounds import proved_bounds
 from .fit import Fit
-from .objective import Family
 from .plans import Attempt, Plan
 from .samples import Domain
-from .survey import survey
+from .survey import cell_work, survey
 
 _SHARES = (0.125, 0.25, 0.5, 0.75)
 """How much of the metric's margin goes into the rate. The rest pays for the cells' remainders."""
-_FIRST_ROUNDS = 6
-"""A metric that contracts sooner than this still gains a much better rate from the next rounds."""
-
-
-def cell_work(program: Program) -> int:
-    """About the number of arithmetic operations that one cell takes."""
-    return len(program.weights) * register_length(program.axes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,82 +41,99 @@ class Campaign:
         self.domain, self.plan, self.progress = domain, plan, progress
         self.generator, self.work_left = np.random.default_rng(seed), plan.proof_work
         self.best: Candidate | None = None
-        self.share, self.closest_rate = 0.0, np.inf
+        self.share = 0.0
+        """The largest share of the volume that any proof has covered."""
+        self.least_growth = inf
         self._hardest = np.empty((0, len(domain.box)))
 
-    def run(self):
+    def run(self) -> MetricEvidence | None:
         for attempt in self.plan.attempts:
             if evidence := self._attempt(attempt):
                 return evidence
-        if self.plan.partial and self.best is not None and self.work_left > 0:
-            budget = int(min(self.work_left, self.plan.proof_work / 10) / self.best.cell_work)
-            claim = self._claim(self.best.metric, exp(_SHARES[0] * self.best.worst))
-            outcome = bisect(
-                claim, budget, lambda share: self.progress("Proving the metric's contraction", share)
-            )
-            self.share = max(self.share, outcome.share)
+            if self.best is not None and self.best.work > 10 * self.plan.proof_work:
+                break  # The model's own curvature sets the cost, and a richer metric does not change that.
+        if self.best is not None and (work := min(self.work_left, self.plan.trial_work)) > 0:
+            self._bisect(self.best, exp(_SHARES[0] * self.best.worst), work)
         return None
 
     def suspects(self) -> tuple[tuple[Array, Array], ...]:
         return tuple(zip(*self.domain.split(self._hardest), strict=True))
 
-    def _attempt(self, attempt: Attempt):
-        family = Family(len(self.domain.state_box), attempt.shaping, attempt.features)
-        fit = Fit(self.domain, family, attempt.samples, self.generator)
+    def _attempt(self, attempt: Attempt) -> MetricEvidence | None:
+        fit = Fit(self.domain, attempt, self.generator)
         for done in range(1, attempt.rounds + 1):
             self.progress("Fitting a metric", done / attempt.rounds)
-            fit.improve(attempt.evaluations)
-            if done >= _FIRST_ROUNDS:
+            fit.improve()
+            if done >= self.plan.first_rounds:
                 self._consider(fit)
-            if fit.worst < np.log(self.closest_rate):
-                self.closest_rate, self._hardest = exp(min(fit.worst, 50)), fit.hard[:16]
-            share = done / attempt.rounds
-            worthwhile = min(
-                self.work_left, self.plan.cheap_work ** (1 - share) * self.plan.proof_work**share
+            if fit.worst < self.least_growth:
+                self.least_growth, self._hardest = fit.worst, fit.hard[:16]
+            # The longer the fit has run, the less there is to gain from waiting for a smaller proof.
+            worthwhile = self.plan.cheap_work * (self.plan.proof_work / self.plan.cheap_work) ** (
+                done / attempt.rounds
             )
-            if self.best and self.best.work <= worthwhile and (evidence := self._prove(self.best, fit)):
+            if (
+                self.best
+                and self.best.work <= min(worthwhile, self.work_left)
+                and (evidence := self._prove(self.best, fit))
+            ):
                 return evidence
         return None
 
     def _consider(self, fit: Fit) -> None:
         if not fit.worst < -1e-6:
             return
-        claim = self._claim(fit.metric, exp(_SHARES[0] * fit.worst))
-        found = survey(claim, 64, self.generator)
-        if len(found.stuck):
-            fit.avoid(found.stuck)
-        elif self.best is None or found.cells * cell_work(claim) < self.best.work:
+        rate = exp(_SHARES[0] * fit.worst)
+        claim = self._claim(fit.metric, rate)
+        found = survey(claim, 48, self.generator)
+        fit.avoid(found.hardest)
+        smaller = found.cells * cell_work(claim) < (self.best.work if self.best else inf)
+        if smaller and exp(fit.worst / 2) < rate:
             self.best = Candidate(fit.metric, fit.worst, found.cells, cell_work(claim))
 
-    def _prove(self, candidate: Candidate, fit: Fit):
+    def _prove(self, candidate: Candidate, fit: Fit) -> MetricEvidence | None:
         """A proof that fails hands its failing cells to the fit."""
-        self.best, domain = None, self.domain
         rate = exp(_SHARES[0] * candidate.worst)
-        affordable = (
-            min(max(1.3 * candidate.work, self.plan.cheap_work), self.work_left) / candidate.cell_work
-        )
+        if candidate.work > self.plan.proof_work / 10:
+            # The least of many rough predictions is too low, and a long proof deserves a better one.
+            found = survey(self._claim(candidate.metric, rate), 1024, self.generator)
+            fit.avoid(found.hardest)
+            candidate = replace(candidate, cells=found.cells)
+            if candidate.work > self.work_left:
+                self.best = candidate if found.cells < inf else None
+                return None
+        affordable = min(max(1.2 * candidate.work, self.plan.cheap_work), self.work_left / 2)
         for share in _SHARES[1:]:
-            tighter = exp(share * candidate.worst)
-            if (
-                survey(self._claim(candidate.metric, tighter), 64, self.generator, affordable).cells
-                > affordable
-            ):
+            tighter, limit = exp(share * candidate.worst), affordable / candidate.cell_work
+            if survey(self._claim(candidate.metric, tighter), 48, self.generator, limit).cells > limit:
                 break
             rate = tighter
-        budget = int(min(self.work_left / candidate.cell_work, 4 * affordable, MOST_CELLS / 2)) + 1
-        evidence = bounded(candidate.metric, domain, rate, budget, affordable / 10, self.generator)
-        if evidence is None:
+
+        self.best = None
+        outcome = self._bisect(candidate, rate, min(self.work_left, 8 * affordable))
+        if not outcome.complete:
+            if len(outcome.stuck):
+                fit.avoid(outcome.stuck[:: len(outcome.stuck) // 64 + 1])
+            else:
+                self.best = replace(candidate, cells=2.0 * outcome.cells)
             return None
-        try:
-            check_metric(evidence, domain.model, domain.state_box, domain.input_range, self.progress)
-        except Unfinished as failure:
-            self.work_left -= failure.cells * candidate.cell_work
-            if failure.claim == "contraction":
-                self.share = max(self.share, failure.share)
-                fit.avoid(failure.stuck[:256])
+        allowance = int(max(outcome.cells / 20, self.plan.cheap_work / candidate.cell_work / 4))
+        bounds = proved_bounds(candidate.metric, self.domain, allowance, self.generator)
+        if bounds is None:
             return None
+        arrays = {name: array.tolist() for name, array in candidate.metric._asdict().items()}
         # Another machine rounds differently, so its bisection may take a few more cells.
-        return evidence.model_copy(update={"cells": 2 * budget})
+        cells = min(2 * max(outcome.cells, bounds.cells), MOST_CELLS)
+        return MetricEvidence(
+            **arrays, rate=rate, gain=bounds.gain, lower=bounds.lower, upper=bounds.upper, cells=cells
+        )
+
+    def _bisect(self, candidate: Candidate, rate: float, work: float) -> Bisection:
+        report = partial(self.progress, "Proving the metric's contraction")
+        outcome = prove(self._claim(candidate.metric, rate), int(work / candidate.cell_work), report)
+        self.work_left -= outcome.cells * candidate.cell_work
+        self.share = max(self.share, outcome.share)
+        return outcome
 
     def _claim(self, metric: Metric, rate: float) -> Program:
         return contraction_claim(

@@ -5,65 +5,68 @@ import numpy as np
 from ...models.box import Array
 from ...verification.metric.claims import Metric
 from .descent import Descent
-from .objective import P, Family, Objective, growth, unscaled
+from .family import Family
+from .objective import Objective, growth
+from .plans import Attempt
 from .samples import Domain, climb, whole_vectors
-from .survey import Survey
 
-_CLIMBERS = 256
+_HARD_WEIGHT = 0.1
+"""Beside a drawn point. Hard points matter when they fail, and stand for no volume."""
+_PATIENCE = 4
+"""Rounds after which a metric that still fails is allowed to bend more."""
 
 
 class Fit:
-    def __init__(self, domain: Domain, family: Family, count: int, generator: np.random.Generator) -> None:
-        self.domain, self.family, self.count, self.generator = domain, family, count, generator
-        self.points, self.weights = domain.draw(count, generator), np.full(count, 1 / count)
+    def __init__(self, domain: Domain, attempt: Attempt, generator: np.random.Generator) -> None:
+        self.domain, self.attempt, self.generator = domain, attempt, generator
+        self.family = Family(len(domain.state_box), attempt.shaping, attempt.features)
+        self.points = domain.draw(attempt.samples, generator)
         self.hard = self.points[:0]
-        self.descent = Descent(family.start(domain.samples(self.points).states, generator))
-        self.softness, self.worst = 0.05, np.inf
+        """Local maxima of the growth, worst first."""
+        self.worst = np.inf
+        """The largest growth of the present metric that has been found on X × U."""
+        self._descent = Descent(self.family.start(domain.samples(self.points).states, generator))
+        self._softness, self._caution, self._rounds = 0.05, attempt.caution, 0
 
     @property
     def metric(self) -> Metric:
-        return unscaled(
-            self.family.unpack(self.descent.point), self.domain.state_box.centre, self.domain.lengths
+        return self.family.unpack(self._descent.point).metric(
+            self.domain.state_box.centre, self.domain.lengths
         )
 
     def growth(self, points: Array) -> Array:
         samples = self.domain.samples(whole_vectors(points))
-        return growth(self.family.unpack(self.descent.point), samples)[: len(points)]
+        return growth(self.family.unpack(self._descent.point), samples)[: len(points)]
 
-    def improve(self, evaluations: int) -> None:
-        """One round. Afterwards `worst` is the largest growth that a search of X × U can find."""
+    def improve(self) -> None:
         points = whole_vectors(np.concatenate([self.points, self.hard]))
-        weights = np.full(len(points), P.get("hw", 0.2) * np.median(self.weights))
-        weights[: len(self.weights)] = self.weights
-        exponent = len(self.domain.box) / P.get("q", 3)
-        objective = Objective(self.family, self.domain.samples(points), weights, exponent, self.softness)
-        self.descent.run(objective, evaluations)
-        self.softness = max(P.get("sd", 0.7) * self.softness, 3e-4)
+        weights = np.where(np.arange(len(points)) < len(self.points), 1.0, _HARD_WEIGHT)
+        samples, exponent = self.domain.samples(points), len(self.domain.box) / 3
+        objective = Objective(self.family, samples, weights, exponent, self._softness, self._caution)
+        self._descent.run(objective, self.attempt.evaluations)
 
-        pool = np.concatenate([self.domain.draw(2 * self.count, self.generator), points])
+        pool = np.concatenate([self.domain.draw(2 * len(self.points), self.generator), points])
         # Starts of every rank, since the very worst tend to share one peak.
-        ranks = np.unique(np.geomspace(1, len(pool), _CLIMBERS * 3 // 2).astype(int) - 1)
-        peaks = climb(self.growth, pool[np.argsort(-self.growth(pool))[ranks]], self.generator, 30)
+        ranks = np.unique(np.geomspace(1, len(pool), 384).astype(int) - 1)
         self.worst = -np.inf
-        self.avoid(peaks)
+        self.avoid(pool[np.argsort(-self.growth(pool))[ranks]])
 
-    def avoid(self, points: Array) -> None:
-        """Keep the points for later rounds, in place of the easiest of those kept so far."""
-        points = np.concatenate([points, self.hard])
-        growths = self.growth(points)
+        self._rounds += 1
+        self._softness = max(0.7 * self._softness, -self.worst / 8, 2e-4)
+        if self._rounds >= _PATIENCE and self.worst >= 0:
+            self._caution *= 0.8
+
+    def avoid(self, starts: Array) -> None:
+        """Climb from these points to where the metric does worst, and keep those places for later rounds."""
+        points = np.concatenate([climb(self.growth, starts, self.generator, 30), self.hard])
+        growths = np.nan_to_num(self.growth(points), nan=np.inf)
         self.worst = max(self.worst, float(growths.max()))
         order = np.argsort(-growths)
         # One point for each place, so that a single peak does not crowd out the rest.
-        _, distinct = np.unique(np.round(points[order] * P.get("grid", 4)), axis=0, return_index=True)
-        self.hard = points[order[np.sort(distinct)[: self.count]]]
-
-    def follow(self, found: Survey) -> None:
-        """Move the samples to where the bisection's cells are, weighted by what they cost at equal margin."""
-        axes = len(self.domain.box)
-        chances = found.multiplicity ** P.get("pw", 0.7)
-        chosen = self.generator.choice(len(chances), self.count, p=chances / chances.sum())
-        cells = found.leaves[chosen]
-        points = cells[:, :axes] + cells[:, axes:] * self.generator.uniform(-1, 1, (self.count, axes))
-        weights = (found.multiplicity / chances)[chosen]
-        weights *= np.maximum(-self.growth(points), self.softness) ** (axes / P.get("q", 3))
-        self.points, self.weights = points, weights / weights.sum()
+        places = np.round(
+            4
+            * points[order]
+            * np.r_[self.domain.state_box.radius / self.domain.lengths, [1] * len(self.domain.input_range)]
+        )
+        _, distinct = np.unique(places, axis=0, return_index=True)
+        self.hard = points[order[np.sort(distinct)[: len(self.points)]]]

@@ -1,16 +1,16 @@
 """How much work each effort gets.
 
-Proofs are measured in units of `campaign.cell_work`, of which a core does about 10¹⁰ a second.
+Proofs are measured in units of `survey.cell_work`, of which a core does about 10¹⁰ a second.
 """
 
 from typing import NamedTuple
 
-from ...models.graph import Model
 from ..results import Effort
 
 QUICK_AXES = 6
 WORTHWHILE_AXES = 8
-"""States and inputs together, up to which the default effort tries and `thorough` usually succeeds."""
+HOPELESS_AXES = 10
+"""The most states and inputs for the default effort, for a likely proof, and for any advice to try."""
 
 
 class Attempt(NamedTuple):
@@ -22,24 +22,27 @@ class Attempt(NamedTuple):
     rounds: int
     evaluations: int
     """Of the objective, in each round."""
+    caution: float
+    """How much a bent metric is penalised. A straighter one takes fewer cells, but contracts less."""
 
 
 class Plan(NamedTuple):
     attempts: tuple[Attempt, ...]
+    first_rounds: int
+    """A metric that contracts sooner than this still gains a much better rate from the next rounds."""
     cheap_work: float
     """A proof of this size is run at once, without fitting any further."""
     proof_work: float
     """All proofs together."""
-    partial: bool
-    """Whether to start a proof that cannot finish, to see how far it gets."""
+    trial_work: float
+    """The start that is made on a proof that cannot finish."""
 
 
-def plan_for(model: Model, effort: Effort) -> Plan:
-    small = Attempt(8, 12, 1024, 24, 50)
+def plan_for(axes: int, effort: Effort) -> Plan:
+    first = Attempt(6, 10, 1024, 26, 50, 0.3)
     if effort == "quick":
-        return Plan((small,), 4e9, 2e10, partial=False)
-    if model.state_size + model.input_size <= QUICK_AXES:
-        return Plan(
-            (small, Attempt(12, 20, 2048, 30, 80), Attempt(20, 32, 4096, 40, 100)), 2e10, 2.5e12, True
-        )
-    return Plan((Attempt(12, 20, 2048, 40, 80),), 5e10, 2.5e12, partial=True)
+        return Plan((first,), 7, 3e9, 2e10, 0.0)
+    if axes <= QUICK_AXES:
+        richer = Attempt(12, 20, 2048, 40, 80, 0.2), Attempt(20, 32, 4096, 50, 100, 0.05)
+        return Plan((first, *richer), 14, 3e10, 3e12, 2e11)
+    return Plan((Attempt(6, 10, 2048, 20, 60, 1.0), Attempt(14, 24, 3072, 30, 80, 0.5)), 6, 2e11, 4e12, 2e11)

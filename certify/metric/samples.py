@@ -48,9 +48,7 @@ class Domain:
             for move in moves
         ]
         slopes = np.quantile(changes, 0.98, axis=1) / moves.diagonal()
-        from .objective import P
-
-        return np.minimum(self.state_box.radius, np.maximum(1.0, P.get("len", 0.3) / (slopes + 1e-9)))
+        return np.minimum(self.state_box.radius, np.maximum(1.0, 0.3 / (slopes + 1e-9)))
 
     def split(self, points: Array) -> tuple[Array, Array]:
         """The states and the inputs, in the model's own units."""

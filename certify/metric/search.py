@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ...models.box import Array, Box
 from ...models.graph import Model
 from ...models.progress import Progress, silent
+from ...verification.evidence import Rejected
 from ...verification.metric.checker import MOST_AXES, MetricEvidence
 from ..results import Effort
-from .plans import QUICK_AXES, WORTHWHILE_AXES, plan_for
+from .plans import HOPELESS_AXES, QUICK_AXES, WORTHWHILE_AXES, plan_for
 
 _THOROUGH = "--effort thorough"
 
@@ -15,9 +18,9 @@ _THOROUGH = "--effort thorough"
 @dataclass(frozen=True, eq=False)
 class MetricOutcome:
     evidence: MetricEvidence | None = None
-    """The checker has accepted it once in this process, so checking it again costs nothing."""
+    """Its claims have been proved in this process, so checking it costs nothing more."""
     proved_share: float = 0.0
-    """The share of the volume of X × U on which a metric was proved to contract. Below 1 it proves nothing."""
+    """The share of X × U on which a metric was proved to contract. Below 1 it proves nothing."""
     suspects: tuple[tuple[Array, Array], ...] = ()
     """Pairs of a state and an input where no metric that was tried contracts: hints for the orbit search."""
     description: str = ""
@@ -35,7 +38,7 @@ def search_metric(
     seed: int = 0,
     progress: Progress = silent,
 ) -> MetricOutcome:
-    """Fit a metric and prove that it contracts on the invariant `state_box`, within a fixed amount of work."""
+    """Fit a metric and prove that it contracts on the invariant `state_box`, within a budget of work."""
     axes = model.state_size + model.input_size
     untried = "A varying metric was not tried: "
     if axes > MOST_AXES:
@@ -45,31 +48,41 @@ def search_metric(
     if rate_floor is not None and rate_floor >= 1:
         return MetricOutcome(description=f"{untried}an orbit of the model does not attract.")
     if effort == "quick" and axes > QUICK_AXES:
-        chance = "usually proves" if axes <= WORTHWHILE_AXES else "sometimes proves"
+        chance = "usually" if axes <= WORTHWHILE_AXES else "only now and then"
+        advice = f"{_THOROUGH} takes a few minutes, and {chance} proves a model of this size."
         return MetricOutcome(
             description=f"{untried}the default effort does so up to {QUICK_AXES} states and inputs together.",
-            advice=f"{_THOROUGH} takes a few minutes, and {chance} a model of this size.",
+            advice=advice if axes <= HOPELESS_AXES else None,
         )
 
-    # Only now are the kernels needed, which take seconds to compile on a first run.
+    # LLVM is slow to load, and most checks never get here.
     from .campaign import Campaign
     from .samples import Domain
 
-    campaign = Campaign(Domain(model, state_box, input_range), plan_for(model, effort), seed, progress)
-    if evidence := campaign.run():
+    campaign = Campaign(Domain(model, state_box, input_range), plan_for(axes, effort), seed, progress)
+    try:
+        # A trial step of the fit may overflow. The descent then takes a shorter one.
+        with np.errstate(all="ignore"):
+            evidence = campaign.run()
+    except (Rejected, np.linalg.LinAlgError) as error:
+        return MetricOutcome(description=f"The search for a varying metric stopped: {error}.")
+    if evidence is not None:
         return MetricOutcome(evidence, 1.0)
-    if campaign.best is None:
-        return MetricOutcome(
-            proved_share=campaign.share,
-            suspects=campaign.suspects(),
-            description=f"No varying metric was found to contract: the best rate is {campaign.closest_rate:.4g}.",
-            advice=f"{_THOROUGH} fits richer metrics, which is worth a few minutes."
-            if effort == "quick"
-            else None,
+
+    if (best := campaign.best) is not None:
+        description = (
+            f"A varying metric contracts on all samples, but its proof needs about {best.cells:.0e} cells"
         )
-    description = f"A varying metric contracts on all samples, but its proof needs about {campaign.best.cells:.0e} cells"
-    if effort == "thorough":
-        description += f"; the budget covered {min(campaign.share, 0.999):.1%} of the volume"
-    within_reach = campaign.best.work < 10 * plan_for(model, "thorough").proof_work
-    advice = f"{_THOROUGH} is likely to finish this proof." if effort == "quick" and within_reach else None
+        promising = best.work < 3 * plan_for(axes, "thorough").proof_work
+        advice = f"{_THOROUGH} is likely to finish this proof." if promising else None
+    else:
+        description = "No varying metric was proved to contract"
+        if 0 <= campaign.least_growth < 10:
+            description += (
+                f": the best one stretches distances by up to {np.exp(campaign.least_growth):.4g} a step"
+            )
+        advice = f"{_THOROUGH} fits richer metrics, which is worth a few minutes."
+    if campaign.share > 0:
+        description += f". The budget went as far as {min(100 * campaign.share, 99.9):.3g}% of the volume"
+    advice = advice if effort == "quick" else None
     return MetricOutcome(None, campaign.share, campaign.suspects(), description + ".", advice)

@@ -1,140 +1,99 @@
 """The logarithm of ‖N⁺ J N⁻¹‖₂ at many samples, with its derivatives: the inner loop of the fit."""
 
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ...models.box import Array
-from ...models.kernel.compiling import compiled
-from ...verification.metric.lanes import WIDTH, Lanes, Memory, inner, memory_of, new_rows, spread, sqrt
+from ...verification.metric.definite import symmetric
+from ...verification.metric.lanes import WIDTH, Lanes, Memory, Value, compile_function, repeat
 
 
 class Stretch(NamedTuple):
-    """Matrices are flattened along the first axis, and samples run along the second."""
+    """Samples run along the last axis. N is lower triangular, and is given row by row."""
 
     logarithm: Array
     distortion: Array
     """‖N‖² + ‖N⁻¹‖² in the Frobenius norm, which grows as N nears a singular matrix."""
     by_before: Array
     by_after: Array
-    by_frame: Array
-    """The derivative with respect to E, where J becomes (I + E) J (I + E)⁻¹."""
+    by_base: Array
+    """The derivative with respect to a triangular E, where J becomes (I + E) J (I + E)⁻¹."""
     distortion_by_before: Array
 
 
-def stretch(before: Array, after: Array, jacobians: Array, squarings: int) -> Stretch:
-    """The norm is smoothed into the Schatten norm of order 2^(squarings + 1). Samples come in sixteens."""
-    entries, count = jacobians.shape
-    if count % WIDTH or not before.shape == after.shape == jacobians.shape:
+def stretch(shapes: Array, jacobians: Array, squarings: int) -> Stretch:
+    """`shapes` holds N at all samples, and then N⁺. The norm is Schatten's of order 2^(squarings + 1)."""
+    order, count = round(len(jacobians) ** 0.5), jacobians.shape[1]
+    if count % WIDTH or shapes.shape != (order * (order + 1) // 2, 2 * count):
         raise ValueError("The samples must fill whole vectors.")
-    results = np.empty((2 + 4 * entries, count))
-    arrays = (array.reshape(-1, WIDTH) for array in (before, after, jacobians, results))
-    _stretch(*arrays, new_rows(10 * entries), round(entries**0.5), squarings)
-    return Stretch(0.5 * np.log(results[0] + 1e-300), results[1], *results[2:].reshape(4, entries, count))
+    results = np.empty((2 + 4 * len(shapes), count))
+    _compiled(order)(shapes, jacobians, results, count // WIDTH, squarings)
+    return Stretch(0.5 * np.log(results[0]), results[1], *results[2:].reshape(4, len(shapes), count))
 
 
-@compiled
-def _stretch(
-    befores: Array, afters: Array, jacobians: Array, results: Array, rows: Array, n: int, squarings: int
-) -> None:
-    size = n * n
-    blocks = len(jacobians) // size
-    before = memory_of(rows)
-    after, jacobian, inverse, carried = before + size, before + 2 * size, before + 3 * size, before + 4 * size
-    step, gram, power = before + 5 * size, before + 6 * size, before + 7 * size
-    one, other = before + 8 * size, before + 9 * size
-    # Typed values, since Numba would compile a function once for each literal argument.
-    plain, turned, unit = n, n // n, n // n
-    for block in range(blocks):
-        out = memory_of(results) + block
-        gradients, stride = out + 2 * blocks, size * blocks
-        _copy(before, unit, memory_of(befores) + block, blocks, size)
-        _copy(after, unit, memory_of(afters) + block, blocks, size)
-        _copy(jacobian, unit, memory_of(jacobians) + block, blocks, size)
-        _invert(inverse, before, n)
-        _multiply(carried, jacobian, plain, inverse, plain, n)
-        _multiply(step, after, plain, carried, plain, n)
-        _multiply(gram, step, turned, step, plain, n)
+@cache
+def _compiled(order: int) -> Callable[..., None]:
+    lower = np.tril_indices(order)
 
-        # Repeated squaring leaves the projector on the leading singular vectors in `power`.
-        _copy(power, unit, gram, unit, size)
-        norm = _normalise(power, n)
-        for level in range(squarings):
-            _multiply(one, power, plain, power, plain, n)
-            factor = _normalise(one, n)
-            _copy(power, unit, one, unit, size)
-            for _ in range(level + 1):
-                factor = sqrt(factor)
-            norm *= factor
-        out[0], out[blocks] = (
-            norm,
-            _inner_product(before, before, size) + _inner_product(inverse, inverse, size),
-        )
-        scale = 1.0 / (_inner_product(power, gram, size) + 1e-300)
-        for index in range(size):
-            power[index] *= scale
+    def function(shapes: Memory, jacobians: Memory, results: Memory, blocks: Lanes, squarings: Lanes) -> None:
+        def one_block(block: Lanes, _: object) -> None:
+            before, after = np.zeros((2, order, order), dtype=object)
+            before[lower] = [shapes[2 * entry * blocks + block] for entry in range(len(lower[0]))]
+            after[lower] = [shapes[(2 * entry + 1) * blocks + block] for entry in range(len(lower[0]))]
+            jacobian = np.array([jacobians[entry * blocks + block] for entry in range(order**2)])
+            square, distortion, *gradients = _stretch(
+                before, after, jacobian.reshape(order, order), squarings
+            )
+            for row, value in enumerate([square, distortion, *np.concatenate(gradients)]):
+                results[row * blocks + block] = value
 
-        _multiply(one, step, plain, power, plain, n)
-        _multiply(other, one, plain, carried, turned, n)
-        _copy(gradients + stride, blocks, other, unit, size)
-        _multiply(other, one, plain, inverse, turned, n)
-        _multiply(one, step, turned, other, plain, n)
-        _multiply(power, after, turned, other, plain, n)
-        _multiply(other, power, plain, jacobian, turned, n)
-        _multiply(gram, jacobian, turned, power, plain, n)
-        _multiply(step, inverse, turned, inverse, plain, n)
-        _multiply(power, step, plain, inverse, turned, n)
-        for index in range(size):
-            gradients[index * blocks] = -one[index]
-            gradients[2 * stride + index * blocks] = other[index] - gram[index]
-            gradients[3 * stride + index * blocks] = 2.0 * (before[index] - power[index])
+        repeat(0, blocks, one_block)
+
+    return compile_function(function, "fffnn")
 
 
-@inner
-def _copy(target: Memory, target_stride: int, source: Memory, source_stride: int, count: int) -> None:
-    for index in range(count):
-        target[index * target_stride] = source[index * source_stride]
+def _stretch(before: Value, after: Value, jacobian: Value, squarings: Lanes) -> tuple[Value, ...]:
+    inverse = _inverse(before)
+    carried = jacobian @ inverse
+    step = after @ carried
+    gram = _lower(step.T, step)
+
+    # Repeated squaring leaves the projector on the leading singular vectors.
+    def squared(level: Lanes, state: Sequence[Lanes]) -> list[Lanes]:
+        norm, *entries = state
+        product = _lower(symmetric(entries), symmetric(entries))
+        trace = symmetric(product).trace() + 1e-100
+        (root,) = repeat(0, level + 1, lambda _, value: [value[0].sqrt()], [trace])
+        return [norm * root, *(product * (1.0 / trace))]
+
+    trace = symmetric(gram).trace() + 1e-100
+    norm, *projector = repeat(0, squarings, squared, [trace, *(gram * (1.0 / trace))])
+    by_step = step @ symmetric(np.array(projector) * (1.0 / norm))
+    pulled = by_step @ inverse.T
+    by_jacobian = after.T @ pulled
+    return (
+        norm,
+        (before * before + inverse * inverse).sum(),
+        -_lower(step.T, pulled),
+        _lower(by_step, carried.T),
+        _lower(by_jacobian, jacobian.T) - _lower(jacobian.T, by_jacobian),
+        2.0
+        * (before[np.tril_indices(len(before))] - _lower(symmetric(_lower(inverse.T, inverse)), inverse.T)),
+    )
 
 
-@inner
-def _multiply(product: Memory, left: Memory, left_row: int, right: Memory, right_row: int, n: int) -> None:
-    """A row stride of n reads a matrix as it is, and one of 1 reads its transpose."""
-    left_column, right_column = n + 1 - left_row, n + 1 - right_row
-    for i in range(n):
-        for k in range(n):
-            total = spread(0.0)
-            for j in range(n):
-                total += left[i * left_row + j * left_column] * right[j * right_row + k * right_column]
-            product[i * n + k] = total
+def _lower(left: Value, right: Value) -> Value:
+    """The lower triangle of a product."""
+    return np.array([left[i] @ right[:, k] for i, k in zip(*np.tril_indices(len(left)), strict=True)])
 
 
-@inner
-def _inner_product(left: Memory, right: Memory, count: int) -> Lanes:
-    total = spread(0.0)
-    for index in range(count):
-        total += left[index] * right[index]
-    return total
-
-
-@inner
-def _normalise(matrix: Memory, n: int) -> Lanes:
-    """Divide by the trace, and return it."""
-    trace = spread(1e-300)
-    for i in range(n):
-        trace += matrix[i * n + i]
-    scale = 1.0 / trace
-    for index in range(n * n):
-        matrix[index] *= scale
-    return trace
-
-
-@inner
-def _invert(inverse: Memory, matrix: Memory, n: int) -> None:
-    """For a lower triangular matrix. The entries above the diagonal are left at zero."""
-    for i in range(n):
-        pivot = inverse[i * n + i] = 1.0 / matrix[i * n + i]
+def _inverse(triangular: Value) -> Value:
+    inverse = np.zeros_like(triangular)
+    for i in range(len(triangular)):
+        inverse[i, i] = 1.0 / triangular[i, i]
         for k in range(i):
-            total = spread(0.0)
-            for j in range(k, i):
-                total -= matrix[i * n + j] * inverse[j * n + k]
-            inverse[i * n + k] = total * pivot
+            inverse[i, k] = -(triangular[i, k:i] @ inverse[k:i, k]) * inverse[i, i]
+    return inverse

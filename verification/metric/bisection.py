@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.box import Array
-from .kernel import FALSE, PROVED, examine, new_registers
+from .kernel import FALSE, PROVED, Examiner
 from .program import Program
 
 NARROWEST = 2.0**-24
 """A cell is given up at this radius, long before its centre could be rounded."""
-_PIECE, _ROUND = 512, 32
+_PIECE, _ROUND = 1024, 32
 """The cells that one thread takes at a time, and the pieces between two looks at the budget."""
 
 
@@ -55,9 +55,9 @@ def bisect(
     own = threading.local()
 
     def advance(cells: Array) -> tuple[Array, Array, float]:
-        if not hasattr(own, "registers"):
-            own.registers = new_registers(program)
-        outcomes = examine(program, cells, own.registers)
+        if not hasattr(own, "examine"):
+            own.examine = Examiner(program)
+        outcomes = own.examine(cells)
         lost = given_up(cells, outcomes, program.axes)
         divided = (outcomes != PROVED) & ~lost
         volume = cells[outcomes == PROVED, program.axes : 2 * program.axes].prod(axis=1).sum()

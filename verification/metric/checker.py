@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Literal
 
-from ...models.box import Array, Box
+from ...models.box import Box
 from ...models.graph import Model
 from ...models.progress import Progress, silent
 from ..contraction import Contraction
-from ..evidence import Evidence, Rejected, as_array, require
+from ..evidence import Evidence, as_array, require
 
 MOST_AXES = 12
 """States and inputs together."""
@@ -33,17 +33,6 @@ class MetricEvidence(Evidence):
     cells: int
 
 
-class Unfinished(Rejected):
-    """A bisection ran out of cells, or got stuck at some points of its box (scaled to [−1, 1])."""
-
-    def __init__(self, claim: str, cells: int, share: float, stuck: Array) -> None:
-        reason = (
-            "fails, or has no margin, at some point" if len(stuck) else "needs more cells than are stated"
-        )
-        super().__init__(f"the metric's {claim} {reason}")
-        self.claim, self.cells, self.share, self.stuck = claim, cells, share, stuck
-
-
 def check_metric(
     evidence: MetricEvidence, model: Model, state_box: Box, input_range: Box, progress: Progress = silent
 ) -> Contraction:
@@ -51,7 +40,7 @@ def check_metric(
 
     The caller shows that the box is invariant. The four claims then give the four constants.
     """
-    # Numba is slow to import, and most certificates do not need it.
+    # LLVM is slow to load, and most certificates do not need it.
     from . import claims
     from .bisection import prove
 
@@ -78,6 +67,8 @@ def check_metric(
         "contraction": claims.contraction_claim(metric, model, state_box, input_range, evidence.rate),
     }.items():
         outcome = prove(claim, evidence.cells, partial(progress, f"Proving the metric's {name}"))
-        if not outcome.complete:
-            raise Unfinished(name, outcome.cells, outcome.share, outcome.stuck)
+        reason = (
+            "fails, or has no margin, at some point" if len(outcome.stuck) else "needs more cells than stated"
+        )
+        require(outcome.complete, f"the metric's {name} {reason}")
     return Contraction(evidence.rate, evidence.gain, evidence.lower, evidence.upper)

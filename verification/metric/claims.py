@@ -13,7 +13,7 @@ from ...models.graph import Model
 from ..interval import Interval
 from .curves import EXP, TANH
 from .derivative import Vector, trace_step
-from .program import ONE, Program, Scalar, Tracer
+from .program import ONE, Program, Scalar, Term, Tracer
 
 
 class Metric(NamedTuple):
@@ -44,7 +44,7 @@ def contraction_claim(metric: Metric, model: Model, state_box: Box, input_range:
     before, columns = _measured(tracer, metric, point[: len(state_box)], tracer.basis, rate)
     after, images = _measured(tracer, metric, next_state, changes)
     growth = tracer.linear((1.0, -1.0), (after, before))
-    return tracer.program(_gram(tracer, columns), _weight(tracer, growth), _gram(tracer, images))
+    return tracer.program(_gram(columns), _weight(tracer, growth), _gram(images))
 
 
 def gain_claim(metric: Metric, model: Model, state_box: Box, input_range: Box, gain: float) -> Program:
@@ -53,14 +53,14 @@ def gain_claim(metric: Metric, model: Model, state_box: Box, input_range: Box, g
     directions = [[None] * len(state_box) + column for column in tracer.basis]
     next_state, changes = trace_step(tracer, model, _point(tracer, state_box, input_range), directions)
     level, images = _measured(tracer, metric, next_state, changes)
-    return tracer.program(_round(tracer, gain), _weight(tracer, level), _gram(tracer, images))
+    return tracer.program(_round(tracer, gain), _weight(tracer, level), _gram(images))
 
 
 def upper_claim(metric: Metric, state_box: Box, upper: float) -> Program:
     """‖L(x) ξ‖ < upper·‖ξ‖ on X."""
     tracer = Tracer(len(state_box), len(state_box))
     level, columns = _measured(tracer, metric, _point(tracer, state_box), tracer.basis)
-    return tracer.program(_round(tracer, upper), _weight(tracer, level), _gram(tracer, columns))
+    return tracer.program(_round(tracer, upper), _weight(tracer, level), _gram(columns))
 
 
 def lower_claim(metric: Metric, state_box: Box, lower: float) -> Program:
@@ -68,7 +68,7 @@ def lower_claim(metric: Metric, state_box: Box, lower: float) -> Program:
     tracer = Tracer(len(state_box), len(state_box))
     level, columns = _measured(tracer, metric, _point(tracer, state_box), tracer.basis)
     negated = tracer.linear([-1.0], [level])
-    return tracer.program(_gram(tracer, columns), _weight(tracer, negated), _round(tracer, lower))
+    return tracer.program(_gram(columns), _weight(tracer, negated), _round(tracer, lower))
 
 
 def _point(tracer: Tracer, *boxes: Box) -> Vector:
@@ -95,13 +95,14 @@ def _measured(
     return level, [[tracer.dot(row, vector, factor) for row in shape] for vector in vectors]
 
 
-def _gram(tracer: Tracer, columns: Sequence[Vector]) -> list[Scalar]:
-    return [tracer.dot(columns[i], columns[k]) for i in range(len(columns)) for k in range(i + 1)]
+def _gram(columns: Sequence[Vector]) -> list[list[Term]]:
+    pairs = ((columns[i], columns[k]) for i in range(len(columns)) for k in range(i + 1))
+    return [[(1.0, a, b) for a, b in zip(*pair, strict=True)] for pair in pairs]
 
 
-def _round(tracer: Tracer, factor: float) -> list[Scalar]:
+def _round(tracer: Tracer, factor: float) -> list[list[Term]]:
     """The Gram matrix of factor·T."""
-    return _gram(tracer, [[tracer.linear([factor], [entry]) for entry in column] for column in tracer.basis])
+    return _gram([[tracer.linear([factor], [entry]) for entry in column] for column in tracer.basis])
 
 
 def _weight(tracer: Tracer, level: Scalar) -> Scalar:

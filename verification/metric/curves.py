@@ -1,6 +1,6 @@
 """Parabolas that enclose the element-wise functions on an interval, with proved errors.
 
-`parabola(kind, centre, reach)` returns (p0, p1, p2, error) with
+Each of `CURVES` takes a centre and a positive reach, and returns (p0, p1, p2, error) with
 
     |function(centre + δ) − (p0 + p1·δ + p2·δ²)| ≤ error     for all |δ| ≤ reach.
 
@@ -8,94 +8,110 @@ A smooth function is interpolated at δ = 0 and ±0.866·reach, nearly Chebyshev
 f‴(ξ)·δ(δ² − 0.866²reach²)/6, at most 0.0417·reach³·sup|f‴|. Where a constant does better, it is used.
 """
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import factorial, inf
+from typing import TypeAlias
 
-from .lanes import Lanes, inner, larger, select, smaller, spread
+from .lanes import Lanes, Value, larger, select, smaller
 
-TANH, TANH_SLOPE, SIGMOID, SIGMOID_SLOPE, EXP, RECIPROCAL, RELU, RELU_SLOPE = range(8)
-"""RECIPROCAL is 1/a for a ≥ 1. RELU_SLOPE is any number of [0, 1] at the kink."""
+Parabola: TypeAlias = tuple[Value, Value, Value, Value]
 
 _NODE, _NODE_ERROR = 0.866, 0.0417
 _LIMIT = 40.0
 _SLACK = 1e-9
-"""Covers the error of `exp` (5e-11, relative), which interpolation amplifies by less than 2."""
-_TAYLOR = tuple(1 / factorial(power) for power in range(12, -1, -1))
+"""Covers the error of `exp`, which interpolation amplifies by less than 2."""
 
 
-@inner
 def exp(argument: Lanes) -> Lanes:
     """e to the argument held to ±40, with a relative error below 5e-11.
 
-    For |y| ≤ 40/64, twelve Taylor terms miss e^y by a share of e^|y|·|y|¹³/13! < 6.7e-13, and Horner's
-    rule adds less than 2e-14. Six squarings multiply that share by 64.
+    For |y| ≤ 40/64, the Taylor polynomial of degree 12 misses e^y by a share of e^|y|·|y|¹³/13! < 6.7e-13,
+    and Horner's rule on its even and odd parts adds less than 2e-14. Six squarings multiply that share by 64.
     """
     reduced = smaller(larger(argument, -_LIMIT), _LIMIT) * (1 / 64)
-    value = spread(0.0)
-    for coefficient in _TAYLOR:
-        value = value * reduced + coefficient
+    square, parts = reduced * reduced, [0, 0]
+    for power in range(12, -1, -1):
+        parts[power % 2] = parts[power % 2] * square + 1 / factorial(power)
+    value = parts[0] + reduced * parts[1]
     for _ in range(6):
-        value *= value
+        value = value * value
     return value
 
 
-@inner
-def _base(kind: int, argument: Lanes) -> Lanes:
-    """The increasing or decreasing function behind `kind`."""
-    if kind == RECIPROCAL:
-        return 1.0 / argument
-    power = exp(argument if kind == EXP else 2.0 * argument)
-    return power if kind == EXP else 1.0 - 2.0 / (power + 1.0)
+def _sampled(function: Callable[[Lanes], Lanes], centre: Lanes, reach: Lanes) -> list[Lanes]:
+    """The function at the lower end, at the three nodes and at the upper end."""
+    return [function(centre + share * reach) for share in (-1.0, -_NODE, 0, _NODE, 1.0)]
 
 
-@inner
-def parabola(kind: int, centre: Lanes, reach: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    if kind == SIGMOID or kind == SIGMOID_SLOPE:
-        # σ(a) = ½ + ½·tanh(a/2)
-        value, slope, bend, error = _parabola(kind - SIGMOID + TANH, 0.5 * centre, 0.5 * reach)
-        offset, scale = (0.5, 0.5) if kind == SIGMOID else (0.0, 0.25)
-        return offset + scale * value, 0.5 * scale * slope, 0.25 * scale * bend, scale * error
-    return _parabola(kind, centre, reach)
-
-
-@inner
-def _parabola(kind: int, centre: Lanes, reach: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    low, high, zero = centre - reach, centre + reach, spread(0.0)
-    if kind == RELU:
-        # The chord, lowered by half of its largest distance from the function.
-        slope = smaller(larger(high / (high - low), 0.0), 1.0)
-        error = 0.5 * slope * larger(-low, 0.0)
-        return slope * centre + error, slope, zero, error + _SLACK * (abs(centre) + reach)
-    if kind == RELU_SLOPE:
-        least, most = select(low > 0.0, 1.0, 0.0), select(high < 0.0, 0.0, 1.0)
-        return 0.5 * (most + least), zero, zero, 0.5 * (most - least)
-
-    step = _NODE * reach
-    left, middle, right = _base(kind, centre - step), _base(kind, centre), _base(kind, centre + step)
-    least, most = _base(kind, low), _base(kind, high)
-    slack = spread(_SLACK)
-    if kind == EXP:
-        third = most
-        slack = select(high < _LIMIT, _SLACK * (1.0 + most), inf)
-    elif kind == RECIPROCAL:
-        third = select(low > 0.5, 6.0 * (least * least) * (least * least), inf)
-        least, most = most, select(low > 1.0, least, 1.0)
-    else:
-        # With t = tanh, the third derivative is 2(1 − t²)(3t² − 1) and the fourth 8t(1 − t²)(2 − 3t²).
-        near, far = larger(larger(least, -most), 0.0), larger(-least, most)
-        steepest, flattest = 1.0 - near * near, 1.0 - far * far
-        if kind == TANH:
-            third = 2.0 * steepest * larger(abs(3.0 * steepest - 2.0), abs(3.0 * flattest - 2.0))
-        else:
-            factor = larger(abs(3.0 * steepest - 1.0), abs(3.0 * flattest - 1.0))
-            third = smaller(8.0 * far * steepest * factor, 4.09)
-            left, middle, right = 1.0 - left * left, 1.0 - middle * middle, 1.0 - right * right
-            least, most = flattest, steepest
-
+def _interpolated(
+    nodes: Sequence[Lanes], reach: Lanes, third: Lanes, least: Lanes, most: Lanes, slack: Value = _SLACK
+) -> Parabola:
+    """From the values at the nodes, a bound on the third derivative, and the function's range."""
+    (left, middle, right), per_step = nodes, 1.0 / (_NODE * reach)
     error = _NODE_ERROR * (third + 10.0 * slack) * reach * reach * reach
     curved = error < 0.5 * (most - least)
     return (
         select(curved, middle, 0.5 * (most + least)),
-        select(curved, (right - left) / (2.0 * step), 0.0),
-        select(curved, (0.5 * (right + left) - middle) / (step * step), 0.0),
+        select(curved, 0.5 * (right - left) * per_step, 0.0),
+        select(curved, (0.5 * (right + left) - middle) * per_step * per_step, 0.0),
         select(curved, error, 0.5 * (most - least)) + slack,
     )
+
+
+def _tanh(centre: Lanes, reach: Lanes, *, slope: bool = False) -> Parabola:
+    """With t = tanh and s = 1 − t², the derivatives are s, −2ts, 2s(2 − 3s) and 8ts(3s − 1) ≤ 4.09."""
+    least, *nodes, most = _sampled(lambda a: 1.0 - 2.0 / (exp(2.0 * a) + 1.0), centre, reach)
+    near, far = larger(larger(least, -most), 0.0), larger(-least, most)
+    steepest, flattest = 1.0 - near * near, 1.0 - far * far
+    if not slope:
+        third = 2.0 * steepest * larger(abs(3.0 * steepest - 2.0), abs(3.0 * flattest - 2.0))
+        return _interpolated(nodes, reach, third, least, most)
+    fourth = 8.0 * far * steepest * larger(abs(3.0 * steepest - 1.0), abs(3.0 * flattest - 1.0))
+    return _interpolated([1.0 - t * t for t in nodes], reach, smaller(fourth, 4.09), flattest, steepest)
+
+
+def _sigmoid(centre: Lanes, reach: Lanes, *, slope: bool = False) -> Parabola:
+    """σ(a) = ½ + ½·tanh(a/2)"""
+    value, rise, bend, error = _tanh(0.5 * centre, 0.5 * reach, slope=slope)
+    offset, scale = (0, 0.25) if slope else (0.5, 0.5)
+    return offset + scale * value, 0.5 * scale * rise, 0.25 * scale * bend, scale * error
+
+
+def _exp(centre: Lanes, reach: Lanes) -> Parabola:
+    least, *nodes, most = _sampled(exp, centre, reach)
+    slack = select(centre + reach < _LIMIT, _SLACK * (1.0 + most), inf)
+    return _interpolated(nodes, reach, most, least, most, slack)
+
+
+def _reciprocal(centre: Lanes, reach: Lanes) -> Parabola:
+    """1/a, valid where a ≥ 1."""
+    most, *nodes, least = _sampled(lambda a: 1.0 / a, centre, reach)
+    third = select(centre - reach > 0.5, 6.0 * (most * most) * (most * most), inf)
+    return _interpolated(nodes, reach, third, least, select(centre - reach > 1.0, most, 1.0))
+
+
+def _relu(centre: Lanes, reach: Lanes) -> Parabola:
+    """The chord, lowered by half of its largest distance from the function."""
+    slope = smaller(larger(0.5 + 0.5 * centre / reach, 0.0), 1.0)
+    error = 0.5 * slope * larger(reach - centre, 0.0)
+    return slope * centre + error, slope, 0.0, error + _SLACK * (abs(centre) + reach)
+
+
+def _relu_slope(centre: Lanes, reach: Lanes) -> Parabola:
+    """Any number of [0, 1] at the kink."""
+    least, most = select(centre - reach > 0.0, 1.0, 0.0), select(centre + reach < 0.0, 0.0, 1.0)
+    return 0.5 * (most + least), 0.0, 0.0, 0.5 * (most - least)
+
+
+TANH, TANH_SLOPE, SIGMOID, SIGMOID_SLOPE, EXP, RECIPROCAL, RELU, RELU_SLOPE = range(8)
+CURVES: tuple[Callable[[Lanes, Lanes], Parabola], ...] = (
+    _tanh,
+    partial(_tanh, slope=True),
+    _sigmoid,
+    partial(_sigmoid, slope=True),
+    _exp,
+    _reciprocal,
+    _relu,
+    _relu_slope,
+)

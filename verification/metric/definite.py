@@ -1,113 +1,72 @@
 """Prove that a symmetric matrix of Taylor models is positive definite on its whole cell.
 
-Matrices are stored by their lower triangle, row by row. The remainders and the parts ε_j² − ½ of
-the squares are bounded entry by entry and moved to the diagonal. What is left is affine in each ε_j, so its smallest
-eigenvalue is concave in each, and the 2ᵈ vertices of the cell decide.
+The remainders, and the parts ε_j² − ½ of the squares, are bounded entry by entry and moved to the diagonal.
+What is left is affine in each ε_j, so its smallest eigenvalue is concave in each, and the vertices decide.
 """
 
-from .lanes import Lanes, Memory, anywhere, inner, larger, select, spread, sqrt
-from .taylor import CONSTANT, HUGE, REMAINDER, ROUNDING, SIZE, SLOPES, TINY, blame_start
+from collections.abc import Sequence
+
+import numpy as np
+
+from .lanes import Lanes, Value, anywhere, choose, larger, repeat, select
+from .taylor import HUGE, ROUNDING, TINY, Form
 
 
-@inner
-def packed(row: int, column: int) -> int:
-    return max(row, column) * (max(row, column) + 1) // 2 + min(row, column)
+def symmetric(triangle: Sequence[Value]) -> Value:
+    """The matrix with this lower triangle, given row by row."""
+    order = int((2 * len(triangle)) ** 0.5)
+    matrix, (rows, columns) = np.empty((order, order), dtype=object), np.tril_indices(order)
+    matrix[rows, columns] = matrix[columns, rows] = triangle
+    return matrix
 
 
-@inner
-def triangle(order: int) -> int:
-    return order * (order + 1) // 2
+def prove_definite(entries: Sequence[Form]) -> tuple[Lanes, Value]:
+    """1 where the matrix with this lower triangle is proved definite, else 0; and each axis's cost."""
+    squares = [0.5 * abs(form.squares) for form in entries]
+    bound = symmetric(
+        [f.remainder + ROUNDING * f.size + s.sum() for f, s in zip(entries, squares, strict=True)]
+    )
+    matrix = symmetric([form.constant + 0.5 * form.squares.sum() for form in entries])
+
+    # If |E| ≤ bound entry by entry, then E ⪰ −diag(bound·w / w) for any w > 0.
+    # The best w is near the Perron vector of the bound, once the matrix has a unit diagonal.
+    pairs = zip(matrix.diagonal(), bound.diagonal(), strict=True)
+    scale = np.array([1.0 / larger(value, 1e-3 * error + TINY).sqrt() for value, error in pairs])
+    guesses = scale * scale * (bound @ scale) + 1e-3 * scale
+    weights = np.array([larger(select(guess < HUGE, guess, 1.0), 1e-30) for guess in guesses])
+    matrix[np.diag_indices(len(matrix))] -= (1.0 + ROUNDING) * (bound @ weights) / weights
+
+    rows, columns = np.tril_indices(len(matrix))
+    costs = np.array([square + 1.5 * form.blame for form, square in zip(entries, squares, strict=True)])
+    slopes, mixed = (
+        np.array([form.slopes for form in entries]).T,
+        np.array([form.mixed for form in entries]).T,
+    )
+    return _at_vertices(matrix[rows, columns], slopes, mixed, 1.0), (scale[rows] * scale[columns]) @ costs
 
 
-def scratch_length(order: int, axes: int) -> int:
-    return order * (order + 1) // 2 * ((axes + 1) * (axes + 2) // 2 + 2) + 3 * order
+def _at_vertices(constant: Value, slopes: Value, mixed: Value, proved: Value) -> Lanes:
+    """Set the last ε to 1 and to −1. `proved` becomes 0 in the lanes where a vertex fails."""
+    if not len(slopes):
+        return _positive_pivots(symmetric(constant), proved)
+    earlier = len(mixed) - (len(slopes) - 1)
+
+    def vertex(_: Lanes, state: Sequence[Lanes]) -> tuple[Lanes, Lanes]:
+        sign, so_far = state
+
+        def descend() -> list[Lanes]:
+            fixed = constant + sign * slopes[-1], slopes[:-1] + sign * mixed[earlier:], mixed[:earlier]
+            return [_at_vertices(*fixed, so_far)]
+
+        return -sign, choose(anywhere(so_far > 0.0), [lambda: [so_far], descend])[0]
+
+    return repeat(0, constant[0].integer(2), vertex, [1.0, proved])[1]
 
 
-@inner
-def is_definite(matrix: Memory, length: int, order: int, axes: int, blame: Memory, scratch: Memory) -> Lanes:
-    """1 where the matrix is proved positive definite, else 0. Sets `blame` to what each axis costs."""
-    entries = triangle(order)
-    shift, factor, levels = scratch, scratch + 3 * order, scratch + 3 * order + 2 * entries
-    _diagonal_shift(matrix, length, order, axes, blame, shift, factor)
-
-    # Level k holds, for every entry, the constant and k slopes that are left once ε_k, ε_k+1, … are fixed.
-    top = levels + entries * triangle(axes)
-    for entry in range(entries):
-        for index in range(axes + 1):
-            top[index * entries + entry] = matrix[entry * length + CONSTANT + index]
-        for axis in range(axes):
-            top[entry] += 0.5 * matrix[entry * length + SLOPES + axes + axis]
-    for row in range(order):
-        top[packed(row, row)] -= shift[row]
-
-    proved = spread(1.0)
-    for vertex in range(1 << axes):
-        changed = vertex ^ (vertex - 1)
-        for axis in range(axes - 1, -1, -1):
-            if changed >> axis & 1:
-                sign = 1.0 if vertex >> axis & 1 else -1.0
-                source, target = levels + entries * triangle(axis + 1), levels + entries * triangle(axis)
-                mixed = matrix + (SLOPES + 2 * axes + triangle(axis - 1))
-                for entry in range(entries):
-                    target[entry] = source[entry] + sign * source[(axis + 1) * entries + entry]
-                    for other in range(axis):
-                        index = (other + 1) * entries + entry
-                        target[index] = source[index] + sign * mixed[entry * length + other]
-        proved *= _has_positive_pivots(levels, order)
-        if not anywhere(proved > 0.0):
-            break
+def _positive_pivots(matrix: Value, proved: Value) -> Lanes:
+    """Symmetric Gaussian elimination. Its backward error is far below ROUNDING times the diagonal."""
+    for last in reversed(range(len(matrix))):
+        proved = select(matrix[last, last] > TINY, proved, 0.0)
+        ratios, (j, k) = matrix[last, :last] * (1.0 / matrix[last, last]), np.tril_indices(last)
+        matrix[j, k] -= ratios[j] * matrix[last, k]
     return proved
-
-
-@inner
-def _diagonal_shift(
-    matrix: Memory, length: int, order: int, axes: int, blame: Memory, shift: Memory, bound: Memory
-) -> None:
-    """A diagonal D with E ⪰ −D for whatever the vertices leave out, rounding errors included.
-
-    If |E| ≤ bound entry by entry, D_i = Σ_k bound_ik·w_k/w_i will do for any w > 0. The best w is near
-    the Perron vector of the bound, scaled by the matrix's diagonal.
-    """
-    scale, weight = shift + order, shift + 2 * order
-    for axis in range(axes):
-        blame[axis] = 0.0
-    for row in range(order):
-        diagonal = matrix + packed(row, row) * length
-        scale[row] = 1.0 / sqrt(larger(diagonal[CONSTANT], 1e-3 * diagonal[REMAINDER] + TINY))
-        weight[row] = 1e-3
-    for row in range(order):
-        for column in range(row + 1):
-            form = matrix + packed(row, column) * length
-            importance = scale[row] * scale[column]
-            error = form[REMAINDER] + ROUNDING * form[SIZE]
-            for axis in range(axes):
-                square = 0.5 * abs(form[SLOPES + axes + axis])
-                error += square
-                blame[axis] += importance * (square + 1.5 * form[blame_start(axes) + axis])
-            bound[packed(row, column)] = error
-            weight[row] += importance * error
-            if column < row:
-                weight[column] += importance * error
-    for row in range(order):
-        weight[row] = larger(select(weight[row] < HUGE, weight[row] * scale[row], 1.0), TINY)
-    for row in range(order):
-        total = spread(0.0)
-        for column in range(order):
-            total += bound[packed(row, column)] * weight[column]
-        shift[row] = total / weight[row] * (1.0 + ROUNDING)
-
-
-@inner
-def _has_positive_pivots(matrix: Memory, order: int) -> Lanes:
-    """Gaussian elimination in place. Its backward error is far below ROUNDING times the diagonal."""
-    positive = spread(1.0)
-    for last in range(order - 1, -1, -1):
-        row = matrix + triangle(last)
-        positive = select(row[last] > TINY, positive, 0.0)
-        inverse, index = 1.0 / row[last], 0
-        for j in range(last):
-            ratio = row[j] * inverse
-            for k in range(j + 1):
-                matrix[index] -= ratio * row[k]
-                index += 1
-    return positive

@@ -1,24 +1,29 @@
 """One step of a model graph and its directional derivatives, as a scalar program."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import inf
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from ...models.functions import Function
 from ...models.graph import Activation, Affine, Blend, Model, Product
 from .curves import EXP, RECIPROCAL, RELU, RELU_SLOPE, SIGMOID, SIGMOID_SLOPE, TANH, TANH_SLOPE
-from .program import ONE, Scalar, Tracer
+from .program import ONE, Scalar, Term, Tracer
 
 Vector: TypeAlias = list[Scalar]
-Jet: TypeAlias = list[Scalar]
-"""A value, followed by its derivative in each direction."""
+Change: TypeAlias = dict[tuple[Scalar, ...], Scalar]
+"""The derivatives in all directions, as Σ value·key. Element-wise steps then cost the same for any number."""
+
+
+class Jet(NamedTuple):
+    value: Scalar
+    change: Change
 
 
 def trace_step(
     tracer: Tracer, model: Model, point: Vector, directions: Sequence[Vector]
 ) -> tuple[Vector, list[Vector]]:
     """f and its derivative in each direction, at `point`. The point and the directions list x, then u."""
-    jets = [list(jet) for jet in zip(point, *directions, strict=True)]
+    jets = [Jet(value, {seed: ONE}) for value, seed in zip(point, zip(*directions, strict=True), strict=True)]
     signals: dict[int, list[Jet]] = {0: jets[model.state_size :]}
     for block, part in zip(model.states, model.state_slices, strict=True):
         signals[block.signal] = jets[part]
@@ -26,15 +31,10 @@ def trace_step(
         match node := model.nodes[signal]:
             case Affine():
                 sources = [jet for source in node.sources for jet in signals[source]]
+                rows = ([w for weight in node.weights for w in weight[row]] for row in range(node.size))
+                pairs = zip(rows, node.bias, strict=True)
                 signals[signal] = [
-                    _affine(
-                        tracer,
-                        [w for weight in node.weights for w in weight[row]],
-                        sources,
-                        bias,
-                        len(jets[0]),
-                    )
-                    for row, bias in enumerate(node.bias)
+                    _affine(tracer, row, sources, bias, len(directions)) for row, bias in pairs
                 ]
             case Activation():
                 signals[signal] = [_activation(tracer, node.function, jet) for jet in signals[node.source]]
@@ -44,33 +44,55 @@ def trace_step(
             case Blend():
                 triples = zip(signals[node.gate], signals[node.kept], signals[node.fresh], strict=True)
                 signals[signal] = [_blend(tracer, node.function, *triple) for triple in triples]
-    value, *derivatives = zip(*(jet for block in model.states for jet in signals[block.next]), strict=True)
-    return list(value), [list(derivative) for derivative in derivatives]
+    after = [jet for block in model.states for jet in signals[block.next]]
+    derivatives = [[_along(tracer, jet.change, k) for jet in after] for k in range(len(directions))]
+    return [jet.value for jet in after], derivatives
 
 
-def _affine(tracer: Tracer, weights: list[float], sources: list[Jet], bias: float, length: int) -> Jet:
-    return [tracer.linear(weights, (jet[k] for jet in sources), 0.0 if k else bias) for k in range(length)]
+def _along(tracer: Tracer, change: Change, direction: int) -> Scalar:
+    return tracer.dot(change.values(), (seed[direction] for seed in change))
+
+
+def _combined(tracer: Tracer, parts: Iterable[tuple[float, Scalar, Change]]) -> Change:
+    """Σ weight·factor·change"""
+    terms: dict[tuple[Scalar, ...], list[Term]] = {}
+    for weight, factor, change in parts:
+        for seed, coefficient in change.items():
+            terms.setdefault(seed, []).append((weight, factor, coefficient))
+    return {seed: tracer.sum(group) for seed, group in terms.items()}
+
+
+def _affine(tracer: Tracer, weights: list[float], sources: list[Jet], bias: float, directions: int) -> Jet:
+    value = tracer.linear(weights, (jet.value for jet in sources), bias)
+    parts = [(weight, ONE, jet.change) for weight, jet in zip(weights, sources, strict=True) if weight != 0]
+    if len(parts) <= 2:
+        return Jet(value, _combined(tracer, parts))
+    seed = (
+        tracer.linear(weights, (_along(tracer, jet.change, k) for jet in sources)) for k in range(directions)
+    )
+    return Jet(value, {tuple(seed): ONE})
 
 
 def _activation(tracer: Tracer, function: Function, argument: Jet) -> Jet:
-    value, slope = value_and_slope(tracer, function, argument[0])
-    return [value, *(tracer.product(slope, change) for change in argument[1:])]
+    value, slope = value_and_slope(tracer, function, argument.value)
+    return Jet(value, _combined(tracer, [(1.0, slope, argument.change)]))
 
 
 def _product(tracer: Tracer, left: Jet, right: Jet) -> Jet:
-    changes = (tracer.dot((a, left[0]), (right[0], b)) for a, b in zip(left[1:], right[1:], strict=True))
-    return [tracer.product(left[0], right[0]), *changes]
+    change = _combined(tracer, [(1.0, right.value, left.change), (1.0, left.value, right.change)])
+    return Jet(tracer.product(left.value, right.value), change)
 
 
 def _blend(tracer: Tracer, function: Function, gate: Jet, kept: Jet, fresh: Jet) -> Jet:
     """kept + (1 − z)(fresh − kept), so that a slow unit's errors are as small as its step."""
-    opening, slope = value_and_slope(tracer, function, gate[0])
-    share = tracer.linear([-1.0], [opening], 1.0)
-    gaps = [tracer.linear((1.0, -1.0), pair) for pair in zip(fresh, kept, strict=True)]
-    pull = tracer.product(slope, gaps[0], -1.0)
-    return [
-        tracer.dot((ONE, share, pull if k else None), (kept[k], gaps[k], gate[k])) for k in range(len(gate))
+    opening, slope = value_and_slope(tracer, function, gate.value)
+    share, gap = tracer.linear([-1.0], [opening], 1.0), tracer.linear((1.0, -1.0), (fresh.value, kept.value))
+    parts = [
+        (1.0, opening, kept.change),
+        (1.0, share, fresh.change),
+        (-1.0, tracer.product(slope, gap), gate.change),
     ]
+    return Jet(tracer.dot((ONE, share), (kept.value, gap)), _combined(tracer, parts))
 
 
 def value_and_slope(tracer: Tracer, function: Function, argument: Scalar) -> tuple[Scalar, Scalar]:

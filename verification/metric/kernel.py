@@ -4,28 +4,26 @@ A cell is a row of its centre and its radius in [−1, 1]ᵈ, followed by its ba
 so no result depends on how they are grouped or on which thread takes them.
 """
 
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from ...models.box import Array
-from ...models.kernel.compiling import compiled
 from .basis import improve_basis
-from .definite import is_definite, packed, scratch_length, triangle
-from .lanes import WIDTH, Memory, inner, memory_of, new_rows, select, spread
-from .program import PRODUCT, SCALED, SUM, Program
+from .definite import prove_definite, symmetric
+from .lanes import WIDTH, Lanes, Memory, Value, choose, compile_function, larger, new_rows, repeat, select
+from .program import OPERATION_LENGTH, Program
 from .taylor import (
-    CONSTANT,
     HUGE,
-    LINEAR,
-    MOST_TERMS,
-    REMAINDER,
-    SIZE,
-    SLOPES,
-    add_deviations,
-    apply,
-    centre,
-    combine,
-    finish,
+    Form,
+    add_half_product,
+    add_rest_of_product,
+    add_scaled,
+    applied,
+    finished,
     register_length,
 )
 
@@ -33,122 +31,134 @@ PROVED, FALSE = -1, -2
 """FALSE means that the claim fails at the cell's centre."""
 
 
-def examine(program: Program, cells: Array, registers: Array | None = None) -> NDArray[np.int64]:
-    """For each cell, PROVED, FALSE or the axis along which to halve it. Improves the bases in place.
+class _Pass(NamedTuple):
+    """One loop over a group of a sum's terms. Small loops keep the total in the processor's registers."""
 
-    `registers` come from `new_registers`, and may serve any number of calls for this one program.
-    """
-    axes, order, length = program.axes, program.order, register_length(program.axes)
-    if cells.shape[1:] != (2 * axes + order**2,):
-        raise ValueError("The cells do not belong to this program.")
-    outcomes = np.empty(len(cells), dtype=np.int64)
-    registers = new_registers(program) if registers is None else registers
-    scratch = new_rows(1 + axes + cells.shape[1] + max(2 * MOST_TERMS, scratch_length(order, axes)))
-    _examine(
-        program.operations,
-        program.terms,
-        program.weights,
-        axes,
-        order,
-        length,
-        cells,
-        outcomes,
-        registers,
-        scratch,
-    )
-    return outcomes
+    group: int
+    rule: Callable[[Form, Lanes, Form, Form], Form]
+    left_degree: int
+    right_degree: int
+    side: int = 0
+    """1 swaps the factors."""
 
 
-def new_registers(program: Program) -> Array:
-    return new_rows(program.registers * register_length(program.axes))
+_PASSES = (
+    *(_Pass(degree, add_scaled, degree, 0) for degree in range(3)),
+    _Pass(3, add_half_product, 2, 2),
+    _Pass(3, add_half_product, 2, 2, side=1),
+    _Pass(3, add_rest_of_product, 2, 2),
+)
 
 
-@compiled
-def _examine(
-    operations: NDArray[np.int64],
-    terms: NDArray[np.int64],
-    weights: Array,
-    axes: int,
-    order: int,
-    length: int,
-    cells: Array,
-    outcomes: NDArray[np.int64],
-    registers: Array,
-    rows: Array,
-) -> None:
-    count, fields = cells.shape
-    memory, cell = memory_of(registers), memory_of(rows)
-    blame, scratch = cell + (fields + 1), cell + (fields + 1 + axes)
-    larger_side = memory + (1 + axes + order * order) * length
-    difference = larger_side + triangle(order) * length
-    memory[CONSTANT] = memory[SIZE] = 1.0
-    for start in range(0, count, WIDTH):
-        for lane in range(WIDTH):
-            for field in range(fields):
-                rows[field, lane] = cells[min(start + lane, count - 1), field]
-        for axis in range(axes):
-            form = memory + (1 + axis) * length
-            form[CONSTANT], form[SIZE] = cell[axis], 1.0
-            form[SLOPES + axis] = form[LINEAR] = cell[axes + axis]
-        for entry in range(order * order):
-            form = memory + (1 + axes + entry) * length
-            form[CONSTANT], form[SIZE] = cell[2 * axes + entry], abs(cell[2 * axes + entry])
+class Examiner:
+    """A program with its registers. Each thread needs its own."""
 
-        _run(operations, terms, weights, memory, scratch, axes)
-        proved = is_definite(difference, length, order, axes, blame, scratch)
-        improve_basis(cell + 2 * axes, larger_side, length, order, scratch)
-        outcome, worst = spread(0.0), spread(-1.0)
-        for axis in range(axes):
-            # Where nothing useful is known, halve the longest side.
-            cost = select(
-                blame[axis] < HUGE, blame[axis] + 1e-12 * cell[axes + axis], HUGE * cell[axes + axis]
+    def __init__(self, program: Program) -> None:
+        self.program, self._code = program, _compiled(program.axes, program.order)
+        self.registers = new_rows(program.registers * register_length(program.axes))
+
+    def __call__(self, cells: Array) -> NDArray[np.int64]:
+        """For each cell, PROVED, FALSE or the axis along which to halve it. Improves the bases in place."""
+        program, (count, fields) = self.program, cells.shape
+        if fields != 2 * program.axes + program.order**2:
+            raise ValueError("The cells do not belong to this program.")
+        padded = np.concatenate([cells, cells[:1].repeat(-count % WIDTH, axis=0)])
+        blocks = padded.reshape(-1, WIDTH, fields).transpose(0, 2, 1).copy()
+        outcomes, scratch = np.empty(len(padded)), new_rows(3 * program.order**2)
+        tables = (program.operations, len(program.operations), program.terms, program.weights)
+        self._code(*tables, blocks, len(blocks), outcomes, self.registers, scratch)
+        cells[:] = blocks.transpose(0, 2, 1).reshape(-1, fields)[:count]
+        return outcomes[:count].astype(np.int64)
+
+
+@cache
+def _compiled(axes: int, order: int) -> Callable[..., None]:
+    length, square, entries = register_length(axes), order * order, order * (order + 1) // 2
+
+    def examine(
+        operations: Memory,
+        operation_count: Lanes,
+        terms: Memory,
+        weights: Memory,
+        cells: Memory,
+        blocks: Lanes,
+        outcomes: Memory,
+        memory: Memory,
+        scratch: Memory,
+    ) -> None:
+        def one_block(block: Lanes, _: object) -> None:
+            cell = cells + block * (2 * axes + square)
+            _load(memory, cell, axes, square)
+            repeat(
+                0,
+                operation_count,
+                lambda i, _: _run(operations + i * OPERATION_LENGTH, terms, weights, memory, axes),
             )
-            outcome, worst = select(cost > worst, float(axis), outcome), select(cost > worst, cost, worst)
-        for row in range(order):
-            form = difference + packed(row, row) * length
-            outcome = select(form[CONSTANT] + form[REMAINDER] < 0.0, float(FALSE), outcome)
-        cell[fields] = select(proved > 0.0, float(PROVED), outcome)
+            results = [memory + (1 + axes + square + entry) * length for entry in range(2 * entries)]
+            outcomes[block] = _outcome([Form.load(result, axes) for result in results[entries:]], cell + axes)
+            _next_basis(cell + 2 * axes, [Form.load(result, axes) for result in results], scratch)
 
-        for lane in range(min(WIDTH, count - start)):
-            outcomes[start + lane] = int(rows[fields, lane])
-            for field in range(2 * axes, fields):
-                cells[start + lane, field] = rows[field, lane]
+        repeat(0, blocks, one_block)
+
+    return compile_function(examine, "iniffnfff")
 
 
-@inner
-def _run(
-    operations: NDArray[np.int64],
-    terms: NDArray[np.int64],
-    weights: Array,
-    memory: Memory,
-    factors: Memory,
-    axes: int,
-) -> None:
-    lefts, rights, roles, first = terms[0], terms[1], terms[2], 0
-    for index in range(len(operations)):
-        kind, total = operations[index, 0], memory + operations[index, 1]
-        degree, last = operations[index, 2], operations[index, 3]
-        if kind != SUM:
-            apply(total, kind, factors, memory, lefts[first:last], axes, degree)
-        else:
-            remainder = size = constant = spread(0.0)
-            for term in range(first, last):
-                left, right = memory + lefts[term], memory + rights[term]
-                factor = factors[term - first] = weights[term] * centre(right)
-                scale = abs(weights[term]) * left[SIZE]
-                size += scale * right[SIZE]
-                if roles[term] == SCALED:
-                    remainder += scale * right[REMAINDER]
-                elif roles[term] == PRODUCT:
-                    constant -= factor * centre(left)
-            combine(total, factors, memory, lefts[first:last], axes, degree)
-            total[CONSTANT] += constant
-            total[REMAINDER] += remainder
-            total[SIZE] += size
-            for term in range(first, last):
-                if roles[term] == PRODUCT:
-                    add_deviations(
-                        total, spread(weights[term]), memory + lefts[term], memory + rights[term], axes
-                    )
-        finish(total, axes, degree)
-        first = last
+def _load(memory: Memory, cell: Memory, axes: int, square: int) -> None:
+    """Fill the registers of 1, of the coordinates and of the basis. All of them are exact."""
+    length = register_length(axes)
+    Form.of([1.0, 0.0, 1.0], axes).store(memory, 0)
+    for axis in range(axes):
+        radius = cell[axes + axis]
+        Form.of([cell[axis], 0.0, 1.0, radius, *[0.0] * axis, radius], axes).store(
+            memory + (1 + axis) * length, 1
+        )
+    for entry in range(square):
+        value = cell[2 * axes + entry]
+        Form.of([value, 0.0, abs(value)], axes).store(memory + (1 + axes + entry) * length, 0)
+
+
+def _run(operation: Memory, terms: Memory, weights: Memory, memory: Memory, axes: int) -> None:
+    """One row of `Program.operations`."""
+    shape, target, curve, *ends = (operation[column] for column in range(OPERATION_LENGTH))
+
+    def total(degree: int) -> None:
+        def add(step: _Pass, term: Lanes, numbers: Sequence[Value]) -> list[Value]:
+            left = Form.load(memory + terms[2 * term + step.side], axes, step.left_degree)
+            right = Form.load(memory + terms[2 * term + 1 - step.side], axes, step.right_degree)
+            return step.rule(Form.of(numbers, axes), weights.spread(term), left, right).flat(degree)
+
+        numbers = [0.0] * register_length(axes, degree)
+        for step in _PASSES:
+            if step.left_degree <= degree:
+                numbers = repeat(ends[step.group], ends[step.group + 1], partial(add, step), numbers)
+        finished(Form.of(numbers, axes), degree).store(memory + target, degree)
+
+    def function() -> None:
+        finished(applied(curve, Form.load(memory + terms[2 * ends[0]], axes)), 2).store(memory + target)
+
+    choose(shape, [partial(total, 0), partial(total, 1), partial(total, 2), function])
+
+
+def _outcome(matrix: Sequence[Form], radii: Memory) -> Lanes:
+    proved, costs = prove_definite(matrix)
+    outcome, worst = 0.0, -1.0
+    for axis, blame in enumerate(costs):
+        # Where nothing useful is known, halve the longest side.
+        cost = select(blame < HUGE, blame + 1e-12 * radii[axis], HUGE * radii[axis])
+        outcome, worst = select(cost > worst, axis, outcome), larger(cost, worst)
+    for highest in symmetric([form.constant + form.remainder for form in matrix]).diagonal():
+        outcome = select(highest < 0.0, FALSE, outcome)
+    return select(proved > 0.0, PROVED, outcome)
+
+
+def _next_basis(basis: Memory, results: Sequence[Form], scratch: Memory) -> None:
+    half = len(results) // 2
+    gram, matrix = (symmetric([form.centre for form in part]) for part in (results[:half], results[half:]))
+    # On a large cell, the centre of a Gram matrix need not be positive.
+    for row, size in enumerate(symmetric([form.size for form in results[:half]]).diagonal()):
+        gram[row, row] = larger(gram[row, row], 0.01 * size)
+    for index, value in enumerate([*(basis[entry] for entry in range(gram.size)), *gram.flat, *matrix.flat]):
+        scratch[index] = value
+    improve_basis(scratch, gram[0, 0].integer(len(gram)))
+    for entry in range(gram.size):
+        basis[entry] = scratch[entry]

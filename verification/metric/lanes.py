@@ -1,168 +1,234 @@
-"""A Numba type that holds one float64 for each of 16 cells, so that scalar-looking code is vector code.
+"""Vector machine code from plain Python: a `Lanes` value holds one float64 for each of eight cells.
 
-Every operation is the correctly rounded IEEE one, lane by lane. A product and a sum may be fused,
-which only removes a rounding. Nothing is reordered, and NaN and infinity keep their meaning.
+`compile_function` calls a Python function once on stand-ins, and each operation on them appends one LLVM
+instruction. Python loops are thus unrolled, and `repeat` and `choose` are the loops and branches that stay.
+
+Every operation is the correctly rounded IEEE one. A product and a sum may be fused, which only removes a
+rounding. Nothing is reordered, and NaN and infinity keep their meaning. The integer 0 is a structural zero.
 """
 
-import operator
-from collections.abc import Callable
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import ir
-from numba import njit
-from numba.core import cgutils, types
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, lower_cast, models, register_model
+from llvmlite import binding, ir
 
 from ...models.box import Array
 
-WIDTH = 16
-Lanes: TypeAlias = Any
-Memory: TypeAlias = Any
-"""A position in an array of lanes: `memory[i]` reads and writes, `memory + i` moves. Nothing is checked."""
+WIDTH = 8
+_DOUBLE, _INTEGER = ir.DoubleType(), ir.IntType(64)
+_VECTOR = ir.VectorType(_DOUBLE, WIDTH)
 
-inner: Callable[[Callable[..., Any]], Any] = njit(
-    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-)
-"""Compile a function that only other compiled functions call."""
-
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_BITS = ir.VectorType(ir.IntType(1), WIDTH)
+Value: TypeAlias = Any
+"""Lanes, a number, or a NumPy array of them."""
 
 
-def _declare(name: str, layout: Any) -> Any:
-    kind = type(name, (types.Type,), {"__module__": __name__})
-    globals()[name] = kind  # Numba's cache pickles types by name.
-    register_model(kind)(lambda manager, instance: models.PrimitiveModel(manager, instance, layout))
-    return kind(name)
+class Lanes:
+    """Also stands for an integer that is common to all lanes, and for the outcome of a comparison."""
+
+    def __init__(self, builder: Any, code: Any) -> None:
+        self.builder, self.code = builder, code
+
+    def operand(self, other: Value) -> Any:
+        if isinstance(other, Lanes):
+            return other.code
+        return _INTEGER(other) if self.code.type == _INTEGER else _constant(other)
+
+    def integer(self, number: int) -> Lanes:
+        """A constant, for a loop that is not to be unrolled."""
+        return Lanes(self.builder, _INTEGER(number))
+
+    def _binary(self, name: str, left: Value, right: Value) -> Value:
+        if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+            return NotImplemented
+        operands = self.operand(left), self.operand(right)
+        if self.code.type == _INTEGER:
+            return Lanes(self.builder, getattr(self.builder, name)(*operands))
+        return Lanes(self.builder, getattr(self.builder, "f" + name)(*operands, flags=("contract",)))
+
+    def _call(self, name: str) -> Lanes:
+        name, module = f"llvm.{name}.v{WIDTH}f64", self.builder.module
+        function = module.globals.get(name) or ir.Function(module, ir.FunctionType(_VECTOR, [_VECTOR]), name)
+        return Lanes(self.builder, self.builder.call(function, [self.code]))
+
+    def __add__(self, other: Value) -> Value:
+        return self if _is_zero(other) else self._binary("add", self, other)
+
+    def __mul__(self, other: Value) -> Value:
+        return 0 if _is_zero(other) else self._binary("mul", self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __sub__(self, other: Value) -> Value:
+        return self._binary("sub", self, other)
+
+    def __rsub__(self, other: Value) -> Value:
+        return self._binary("sub", other, self)
+
+    def __truediv__(self, other: Value) -> Value:
+        return self._binary("div", self, other)
+
+    def __rtruediv__(self, other: Value) -> Value:
+        return self._binary("div", other, self)
+
+    def __neg__(self) -> Lanes:
+        return Lanes(self.builder, self.builder.fneg(self.code))
+
+    def __abs__(self) -> Lanes:
+        return self._call("fabs")
+
+    def sqrt(self) -> Lanes:
+        return self._call("sqrt")
+
+    def __lt__(self, other: Value) -> Lanes:
+        """False if either side is NaN."""
+        return Lanes(self.builder, self.builder.fcmp_ordered("<", self.code, self.operand(other)))
+
+    def __gt__(self, other: Value) -> Lanes:
+        return Lanes(self.builder, self.builder.fcmp_ordered(">", self.code, self.operand(other)))
+
+    def __bool__(self) -> bool:
+        raise TypeError("The value is only known when the compiled code runs. Use select or choose.")
 
 
-_LANES = _declare("LanesType", _VECTOR)
-_MASK = _declare("MaskType", _BITS)
-_MEMORY = _declare("MemoryType", _VECTOR.as_pointer())
-_RULES: dict[Any, list[Any]] = {}
+@dataclass(frozen=True)
+class Memory:
+    """A position in an array, counted in rows of WIDTH floats or in integers. Nothing is checked."""
+
+    builder: Any
+    code: Any
+
+    def __add__(self, offset: Value) -> Memory:
+        index = offset.code if isinstance(offset, Lanes) else _INTEGER(offset)
+        return Memory(self.builder, self.builder.gep(self.code, [index]))
+
+    def __getitem__(self, index: Value) -> Lanes:
+        return Lanes(self.builder, self.builder.load((self + index).code, align=8))
+
+    def __setitem__(self, index: Value, value: Value) -> None:
+        self.builder.store(_code(value), (self + index).code, align=8)
+
+    def spread(self, index: Value) -> Lanes:
+        """One float of a flat array, in every lane."""
+        number = Memory(self.builder, self.builder.bitcast(self.code, _DOUBLE.as_pointer()))[index].code
+        first = self.builder.insert_element(_VECTOR(ir.Undefined), number, ir.IntType(32)(0))
+        everywhere = ir.VectorType(ir.IntType(32), WIDTH)(None)
+        return Lanes(self.builder, self.builder.shuffle_vector(first, first, everywhere))
 
 
-def _define(function: Any, signature: Any, emit: Callable[..., Any]) -> None:
-    """Let compiled code call `function`; `emit` takes the builder and the arguments."""
-    if function not in _RULES:
-        rules = _RULES[function] = []
-
-        class Template(AbstractTemplate):
-            key = function
-
-            def generic(self, arguments: Any, keywords: Any) -> Any:
-                return next((rule for rule in rules if _fits(rule.args, arguments)), None)
-
-        infer_global(function)(Template)
-    _RULES[function].append(signature)
-    lower_builtin(function, *signature.args)(lambda context, builder, _, values: emit(builder, *values))
+def select(condition: Lanes, chosen: Value, otherwise: Value) -> Lanes:
+    return Lanes(condition.builder, condition.builder.select(condition.code, _code(chosen), _code(otherwise)))
 
 
-def _fits(formal: Any, actual: Any) -> bool:
-    """Numbers stand for lanes, but only beside real lanes: arithmetic on numbers stays Numba's own."""
-    return (
-        len(formal) == len(actual)
-        and (_LANES not in formal or any(kind in (_LANES, _MASK, _MEMORY) for kind in actual))
-        and all(
-            given == wanted
-            or (wanted == _LANES and given == types.float64)
-            or (wanted == types.int64 and isinstance(given, types.Integer))
-            for wanted, given in zip(formal, actual, strict=True)
+def larger(first: Lanes, second: Value) -> Lanes:
+    """The maximum, or `second` if either is NaN."""
+    return select(first > second, first, second)
+
+
+def smaller(first: Lanes, second: Value) -> Lanes:
+    return select(first < second, first, second)
+
+
+def anywhere(condition: Lanes) -> Lanes:
+    """The integer 1 if the condition holds in some lane, else 0."""
+    builder, bits = condition.builder, ir.IntType(WIDTH)
+    found = builder.icmp_unsigned("!=", builder.bitcast(condition.code, bits), bits(0))
+    return Lanes(builder, builder.zext(found, _INTEGER))
+
+
+def repeat(start: Value, stop: Lanes, body: Callable[[Lanes, Any], Any], state: Sequence[Value] = ()) -> Any:
+    """`for index in range(start, stop): state = body(index, state)`, for a flat sequence of floats."""
+    builder, entry = stop.builder, stop.builder.block
+    test, inside, after = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    index, *current = carried = [
+        Lanes(builder, builder.phi(kind)) for kind in [_INTEGER] + [_VECTOR] * len(state)
+    ]
+    builder.cbranch(builder.icmp_signed("<", index.code, stop.code), inside, after)
+    builder.position_at_end(inside)
+    updated = body(index, current)
+    for variable, first, last in zip(
+        carried, [start, *state], [index + 1, *(updated if len(state) else ())], strict=True
+    ):
+        variable.code.add_incoming(variable.operand(first), entry)
+        variable.code.add_incoming(variable.operand(last), builder.block)
+    builder.branch(test)
+    builder.position_at_end(after)
+    return current
+
+
+def choose(index: Lanes, cases: Sequence[Callable[[], Sequence[Value] | None]]) -> list[Lanes]:
+    """`cases[index]()`. Each case returns as many floats as the others, or nothing."""
+    builder, ends = index.builder, []
+    after, *starts = (builder.append_basic_block() for _ in range(len(cases) + 1))
+    switch = builder.switch(index.code, starts[0])
+    for number, (start, case) in enumerate(zip(starts, cases, strict=True)):
+        switch.add_case(_INTEGER(number), start)
+        builder.position_at_end(start)
+        ends.append((case() or (), builder.block))
+        builder.branch(after)
+    builder.position_at_end(after)
+    results = [Lanes(builder, builder.phi(_VECTOR)) for _ in ends[0][0]]
+    for values, block in ends:
+        for result, value in zip(results, values, strict=True):
+            result.code.add_incoming(_code(value), block)
+    return results
+
+
+def compile_function(function: Callable[..., None], kinds: str) -> Callable[..., None]:
+    """Machine code that runs without the GIL, for float arrays (f), int64 arrays (i) and integers (n)."""
+    layouts = {"f": _VECTOR.as_pointer(), "i": _INTEGER.as_pointer(), "n": _INTEGER}
+    module = ir.Module()
+    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [layouts[kind] for kind in kinds]), "entry")
+    # Otherwise spilled vectors straddle cache lines.
+    entry.attributes.alignstack = 64
+    builder = ir.IRBuilder(entry.append_basic_block())
+    function(
+        *(
+            (Lanes if kind == "n" else Memory)(builder, code)
+            for kind, code in zip(kinds, entry.args, strict=True)
         )
     )
+    builder.ret_void()
 
-
-def _intrinsic(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, *values: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64"), values
-        )
-
-    return emit
-
-
-def spread(number: float) -> Lanes:
-    """The number in every lane."""
-
-
-def select(condition: Any, chosen: Lanes, otherwise: Lanes) -> Lanes:
-    """`chosen` in the lanes where the condition holds."""
-
-
-def larger(first: Lanes, second: Lanes) -> Lanes:
-    """The maximum, or `second` if either is NaN."""
-
-
-def smaller(first: Lanes, second: Lanes) -> Lanes:
-    """The minimum, or `second` if either is NaN."""
-
-
-def sqrt(value: Lanes) -> Lanes:
-    """The square root."""
-
-
-def anywhere(condition: Any) -> Any:
-    """Whether the condition holds in some lane."""
-
-
-def memory_of(rows: Array) -> Memory:
-    """The start of a C-contiguous array of shape (rows, WIDTH), which the caller keeps alive."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), opt=1, jit=True
+    )
+    engine = binding.create_mcjit_compiler(
+        binding.parse_assembly(str(module), binding.create_context()), machine
+    )
+    engine.finalize_object()
+    arrays = {"f": np.float64, "i": np.int64}
+    types = (
+        np.ctypeslib.ndpointer(arrays[kind], flags="C") if kind in arrays else ctypes.c_int64
+        for kind in kinds
+    )
+    compiled: Any = ctypes.CFUNCTYPE(None, *types)(engine.get_function_address("entry"))
+    compiled.engine = engine  # It owns the code.
+    return compiled
 
 
 def new_rows(count: int) -> Array:
-    """Zeroed rows for `memory_of`, aligned to cache lines."""
-    buffer = np.zeros(count * WIDTH + 8)
+    """Zeroed rows of WIDTH floats, aligned to cache lines."""
+    buffer = np.zeros((count + 1) * WIDTH)
     start = -buffer.ctypes.data % 64 // 8
     return buffer[start : start + count * WIDTH].reshape(count, WIDTH)
 
 
-def _spread(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(_VECTOR(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+def _is_zero(value: Value) -> bool:
+    return isinstance(value, int) and value == 0
 
 
-def _extreme(comparison: str) -> Callable[..., Any]:
-    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+def _constant(number: float) -> Any:
+    return _VECTOR([_DOUBLE(float(number))] * WIDTH)
 
 
-def _store(builder: Any, memory: Any, index: Any, value: Any) -> Any:
-    builder.store(value, builder.gep(memory, [index]), align=8)
-    return ir.IntType(8).as_pointer()(None)
-
-
-def _data(builder: Any, array: Any) -> Any:
-    # The fields of a Numba array are: meminfo, parent, nitems, itemsize, data, shape, strides.
-    return builder.bitcast(builder.extract_value(array, 4), _VECTOR.as_pointer())
-
-
-lower_cast(types.float64, _LANES)(lambda context, builder, source, target, value: _spread(builder, value))
-_PAIR = _LANES(_LANES, _LANES)
-for _name, _operators in {
-    "fadd": (operator.add, operator.iadd),
-    "fsub": (operator.sub, operator.isub),
-    "fmul": (operator.mul, operator.imul),
-    "fdiv": (operator.truediv,),
-}.items():
-    for _operator in _operators:
-        _define(_operator, _PAIR, lambda b, x, y, name=_name: getattr(b, name)(x, y, flags=("contract",)))
-_define(operator.neg, _LANES(_LANES), lambda builder, value: builder.fneg(value))
-_define(abs, _LANES(_LANES), _intrinsic("fabs"))
-_define(sqrt, _LANES(_LANES), _intrinsic("sqrt"))
-_define(larger, _PAIR, _extreme(">"))
-_define(smaller, _PAIR, _extreme("<"))
-_define(operator.lt, _MASK(_LANES, _LANES), lambda builder, a, b: builder.fcmp_ordered("<", a, b))
-_define(operator.gt, _MASK(_LANES, _LANES), lambda builder, a, b: builder.fcmp_ordered(">", a, b))
-_define(select, _LANES(_MASK, _LANES, _LANES), lambda builder, *values: builder.select(*values))
-_define(
-    anywhere,
-    types.boolean(_MASK),
-    lambda b, mask: b.icmp_unsigned("!=", b.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0)),
-)
-_define(spread, _LANES(types.float64), _spread)
-_define(memory_of, _MEMORY(types.float64[:, ::1]), _data)
-_define(operator.add, _MEMORY(_MEMORY, types.int64), lambda builder, at, index: builder.gep(at, [index]))
-_define(operator.getitem, _LANES(_MEMORY, types.int64), lambda b, at, i: b.load(b.gep(at, [i]), align=8))
-_define(operator.setitem, types.none(_MEMORY, types.int64, _LANES), _store)
+def _code(value: Value) -> Any:
+    return value.code if isinstance(value, Lanes) else _constant(value)

@@ -19,8 +19,7 @@ Term: TypeAlias = tuple[float, Scalar, Scalar]
 """weight · left · right"""
 ONE = 0
 SUM = -1
-SCALED, PRODUCT, MIRROR = range(3)
-"""The roles of terms. The right factor of a SCALED one is constant on the cell; a·b is listed again as b·a."""
+OPERATION_LENGTH = 8
 
 
 class _Operation(NamedTuple):
@@ -41,9 +40,10 @@ class Program:
     order: int
     registers: int
     operations: NDArray[np.int64]
-    """Rows of kind, target register, its degree, and the end of its terms."""
+    """Rows of: the degree of a sum, or 3 for a function; the target register; the function; and the five
+    limits of four groups of terms: forms of degree 0, 1 and 2 times a constant, and products of two forms."""
     terms: NDArray[np.int64]
-    """Three rows: the left registers, the right registers and the roles."""
+    """Rows of a left and a right register."""
     weights: Array
 
 
@@ -59,6 +59,7 @@ class Tracer:
         """The columns of T."""
         self._degrees = [0] + [1] * axes + [0] * order**2
         self._operations: dict[int, _Operation] = {}
+        self._known: dict[tuple[int, tuple[Term, ...]], int] = {}
 
     def sum(self, terms: Iterable[Term]) -> Scalar:
         kept = self._terms(terms)
@@ -79,12 +80,13 @@ class Tracer:
     def apply(self, kind: int, argument: Scalar) -> Scalar:
         return self._record(kind, _copy(self._record(SUM, _copy(None)) if argument is None else argument))
 
-    def program(self, larger: Sequence[Scalar], weight: Scalar, smaller: Sequence[Scalar]) -> Program:
-        """The claim larger ≻ weight·smaller, for two lower triangles."""
+    def program(self, larger: Sequence[list[Term]], weight: Scalar, smaller: Sequence[list[Term]]) -> Program:
+        """The claim larger ≻ weight·smaller, for two lower triangles of sums."""
         inputs = len(self._degrees) - len(self._operations)
-        results = [self._record(SUM, _copy(value), full=True) for value in larger]
+        results = [self._record(SUM, self._terms(terms) or _copy(None), full=True) for terms in larger]
         for above, below in zip(list(results), smaller, strict=True):
-            results.append(self._record(SUM, self._terms([(1.0, above, ONE), (-1.0, weight, below)])))
+            terms = self._terms([(1.0, above, ONE), (-1.0, weight, self.sum(below))])
+            results.append(self._record(SUM, terms, full=True))
         register = {value: place for place, value in enumerate([*range(inputs), *results])}
         fixed = count = len(register)
         last_use, length = self._last_uses(results), register_length(len(self.coordinates))
@@ -97,19 +99,22 @@ class Tracer:
             degree = self._degrees[value]
             if value not in register:
                 register[value], count = (free[degree].pop(), count) if free[degree] else (count, count + 1)
-            for factor, left, right in operation.terms:
-                places = register[left] * length, register[right] * length
-                if self._degrees[right]:
-                    terms += [(*places, PRODUCT, factor), (*places[::-1], MIRROR, factor)]
-                else:
-                    terms.append((*places, SCALED, factor))
-            operations.append((operation.kind, register[value] * length, degree, len(terms)))
+            ends = [len(terms)]
+            for group in range(4):
+                terms += [
+                    (factor, register[left] * length, register[right] * length)
+                    for factor, left, right in operation.terms
+                    if group == (3 if self._degrees[right] else self._degrees[left])
+                ]
+                ends.append(len(terms))
+            shape = degree if operation.kind == SUM else 3
+            operations.append((shape, register[value] * length, operation.kind, *ends))
             for operand in sorted({operand for term in operation.terms for operand in term[1:]}):
                 if last_use[operand] == value and register[operand] >= fixed:
                     free[self._degrees[operand]].append(register[operand])
-        *columns, weights = zip(*terms, strict=True)
+        weights, places = [term[0] for term in terms], [term[1:] for term in terms]
         require(all(abs(factor) < HUGE for factor in weights), "a weight is too large to bound its rounding")
-        tables = (np.array(table, dtype=np.int64) for table in (operations, columns))
+        tables = (np.array(table, dtype=np.int64) for table in (operations, places))
         return Program(len(self.coordinates), len(self.basis), count, *tables, np.array(weights))
 
     def _terms(self, terms: Iterable[Term]) -> list[tuple[float, int, int]]:
@@ -126,6 +131,9 @@ class Tracer:
     def _record(self, kind: int, terms: list[tuple[float, int, int]], *, full: bool = False) -> int:
         require(len(terms) <= MOST_TERMS, f"a sum has more than {MOST_TERMS} terms")
         degree = max(self._degrees[left] + self._degrees[right] for _, left, right in terms)
+        if not full and (key := (kind, tuple(terms))) in self._known:
+            return self._known[key]
+        self._known[kind, tuple(terms)] = len(self._degrees)
         self._degrees.append(2 if full or kind != SUM else min(degree, 2))
         self._operations[len(self._degrees) - 1] = _Operation(kind, terms)
         return len(self._degrees) - 1
