@@ -79,7 +79,7 @@ def read_start(
                 f"The initial state of {describe(node)} is computed from the data, as in an encoder and "
                 f"decoder, so the file is not one system over time. {ALONE}"
             )
-        return initial, given.reshape(template.shape)
+        return initial, np.asarray(given).reshape(template.shape)
     values = np.broadcast_to(given, template.shape)
     initial[slots] = values
     if not np.array_equal(initial[slots], values, equal_nan=True):

@@ -55,9 +55,9 @@ def _scan(
         )
         raise InputError(f"The recurrence cannot be read, because {describe(node)} {cause}. {ALONE}")
     count = len(node.input) - num_scan_inputs
-    axes = dict(zip(node.input[count:], scan_input_axes or [0] * num_scan_inputs, strict=True))
+    scanned = zip(node.input[count:], scan_input_axes or [0] * num_scan_inputs, strict=True)
     step = Body(interpreter, node, body, scope, 0, 0, count)
-    sequences = [np.moveaxis(step.known(step.outer[name]), axes[name], 0) for name in node.input[count:]]
+    sequences = [np.moveaxis(step.known(step.outer[name]), axis, 0) for name, axis in scanned]
     for value, sequence in zip(body.input[count:], sequences, strict=True):
         step.values[value.name] = np.asarray(sequence[0])
         if not _same(_repeated(step.values[value.name], len(sequence)), sequence) or not step.is_first(

@@ -83,6 +83,22 @@ class _Data(torch.Tensor):
     __bool__ = __float__ = __int__ = __array__ = item = tolist = numpy = _refuse
 
 
+class _ProjectedLstm(torch.nn.LSTM):
+    """ONNX's LSTM has no projection, so this one is exported step by step."""
+
+    def forward(self, input: Any, hx: Any = None) -> Any:
+        steps, finals = list(input.unbind(int(self.batch_first))), []
+        for layer, (weight, recurrent, *biases, projection) in enumerate(self.all_weights):
+            zeros = [input.new_zeros(steps[0].shape[0], size) for size in (self.proj_size, self.hidden_size)]
+            hidden, cell = zeros if hx is None else (hx[0][layer], hx[1][layer])
+            for index, value in enumerate(steps):
+                i, f, g, o = (value @ weight.T + hidden @ recurrent.T + sum(biases)).chunk(4, -1)
+                cell = f.sigmoid() * cell + i.sigmoid() * g.tanh()
+                hidden = steps[index] = (o.sigmoid() * cell.tanh()) @ projection.T
+            finals.append((hidden, cell))
+        return torch.stack(steps, int(self.batch_first)), tuple(map(torch.stack, zip(*finals, strict=True)))
+
+
 class _Untraceable(InputError):
     """torch fails on the module's operations, whatever the arguments."""
 
@@ -90,11 +106,17 @@ class _Untraceable(InputError):
 def _exported(call: Call) -> bytes:
     names: dict[str, Any] = {"input_names": call.input_names, "output_names": call.output_names}
     file: Any = io.BytesIO()
+    module = call.fresh()
+    for part in module.modules():
+        if type(part) is torch.nn.LSTM and part.proj_size and not part.bidirectional:
+            part.__class__ = _ProjectedLstm
     try:
-        torch.onnx.export(call.fresh(), tuple(call.examples), file, opset_version=17, dynamo=False, **names)
+        torch.onnx.export(
+            copy.deepcopy(module), tuple(call.examples), file, opset_version=17, dynamo=False, **names
+        )
     except Exception:
         # The newer exporter takes seconds and needs onnxscript, but it knows more operators.
-        program = torch.onnx.export(call.fresh(), tuple(call.examples), dynamo=True, verbose=False, **names)
+        program = torch.onnx.export(module, tuple(call.examples), dynamo=True, verbose=False, **names)
         assert program
         return program.model_proto.SerializeToString()
     return file.getvalue()
@@ -126,5 +148,5 @@ def _confirmed(call: Call, reading: Reading, options: ReadOptions) -> Model:
         error = experiment.compare(
             {n: r.numpy() for n, r in zip(call.output_names, results, strict=True)}, runtime
         )
-        sentence = f"Agrees with the module's forward in {runtime} to {max(error, 1e-9):.0e}, {experiment.conditions}."
-        return finished(reading, sentence, options)
+        sentence = f"Agrees with the module's forward in {runtime} to {max(error, 1e-9):.0e}"
+        return finished(reading, f"{sentence}, {experiment.conditions}.", options)

@@ -33,7 +33,7 @@ _FIRST_STATE = 5
 
 def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[Any]:
     trace = interpreter.trace
-    inputs = [scope[name] if name else None for name in node.input] + [None] * 5
+    inputs: list[Any] = [scope[name] if name else None for name in node.input] + [None] * 5
     sequence, weights, recurrent, bias, lengths, *starts, peepholes = inputs[:8]
     if interpreter.surveying:
         return interpreter.opaque(node, inputs, describe(node))

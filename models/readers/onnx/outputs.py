@@ -29,7 +29,7 @@ def read_head(trace: Trace, outputs: Mapping[str, Any]) -> Head:
     terms = {}
     for name, value in outputs.items():
         fault = "it is a sequence of tensors" if isinstance(value, list) else trace.fault(value)
-        if fault is None and is_traced(value):
+        if fault is None and isinstance(value, np.ndarray) and is_traced(value):
             if not value.size:
                 raise InputError(f"Its output {name!r} is empty. Export it again.")
             slots = step_rows(value)["slot"]

@@ -65,8 +65,7 @@ def pair(inputs: Mapping[str, int], outputs: Mapping[str, int | None]) -> Pairin
     else:
         states = [name for name in fitting if _STATE_NAMES.search(name)]
         if len(states) in (0, len(free)):
-            states = fitting[1:]
-            certain = all(free[name] > free[fitting[0]] for name in states)
+            states, certain = fitting[1:], False
     for name in reversed(states):
         matches = [
             output for output, size in left.items() if size == free[name] and output not in pairs.values()

@@ -48,7 +48,9 @@ def _opened(onnx_model: ModelProto, reading: Reading) -> tuple[ModelProto, dict[
     probe.CopyFrom(onnx_model)
     trace, graph = reading.interpreter.trace, probe.graph
     expected = {name: reading.scope.get(name) for name in reading.interpreter.output_names}
-    concatenated = [reading.scope.get(node.output[0]) for node in graph.node if node.op_type == "Concat"]
+    concatenated: list[Any] = [
+        reading.scope.get(node.output[0]) for node in graph.node if node.op_type == "Concat"
+    ]
     ports = {}
     for layer in reading.interpreter.layers:
         node = next((node for node in graph.node if node == layer.node), None)

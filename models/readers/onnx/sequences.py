@@ -102,9 +102,9 @@ def _is_final_state(interpreter: Interpreter, value: Any) -> bool:
 def returns_state(reading: Reading, feed: Feed) -> bool:
     """Whether some output is the final value of this state input, element for element."""
     trace, finals = reading.interpreter.trace, {}
-    for port in (
-        port for layer in reading.interpreter.layers for port in layer.ports if port.given is not None
-    ):
+    for port in (port for layer in reading.interpreter.layers for port in layer.ports):
+        if port.given is None:
+            continue
         afters = trace.slots(port.state.after)[entries(port.template)]
         finals.update(zip(port.given["slot"].ravel().tolist(), afters.ravel().tolist(), strict=True))
     wanted = [finals.get(slot) for slot in reading.scope[feed.name]["slot"].ravel().tolist()]

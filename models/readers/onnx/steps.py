@@ -25,7 +25,7 @@ from .protos import ModelProto
 from .readings import Reading, read_with, signal_inputs, tracing
 from .sequences import state_inputs
 from .tensors import Unknown
-from .terms import Carried, Term
+from .terms import Carried, Term, Terms, subterms
 
 RENAME = (
     "Export it with names that pair up, such as input_names=['u', 'h', 'c'] and "
@@ -87,7 +87,7 @@ def _trace_step(onnx_model: ModelProto, layout: Layout) -> Reading:
             after = None if fault else next_term(trace, scope[name], outputs[output])
             if after is None:
                 raise InputError(
-                    f"It carries {name!r} from call to call as {output!r}, and that update cannot be bounded, "
+                    f"It carries {name!r} from call to call as {output!r}, which cannot be bounded, "
                     f"because {fault or 'it mixes samples'}. {_way_out(onnx_model)}"
                 )
             carried.append(Carried("cell", name, sources[name], after, np.zeros(after.size)))
@@ -100,7 +100,12 @@ def _trace_step(onnx_model: ModelProto, layout: Layout) -> Reading:
         states = [replace(state, after=after) for state, after in zip(carried, roots, strict=False)]
         model = lower(trace.terms, source, states, roots[-1] if head.term else None)
         described = ", ".join(f"{output!r} as {name!r}" for name, output in pairs.items())
-        if not certain and not _is_plain(model):
+        distinct = len({state.before.size for state in carried}) == len(carried) and len(outputs) > len(pairs)
+        if not (
+            certain
+            or (distinct and _reads_state_only(trace.terms, head.term, carried, parts))
+            or _is_plain(model)
+        ):
             raise InputError(
                 f"The file does not say which outputs return as inputs: perhaps {described}. {RENAME}"
             )
@@ -134,6 +139,16 @@ def _way_out(onnx_model: ModelProto) -> str:
 
 def sizes(values: dict[str, Any]) -> dict[str, int | None]:
     return {name: value.size if isinstance(value, np.ndarray) else None for name, value in values.items()}
+
+
+def _reads_state_only(
+    terms: Terms, output: Term | None, carried: Sequence[Carried], inputs: Sequence[Term]
+) -> bool:
+    """An output that the input reaches only through the state is a head. With the roles mixed up it is not."""
+    if output is None:
+        return False
+    reached = subterms(terms.substitute([output], {state.after: state.before for state in carried}))
+    return set(inputs).isdisjoint(reached)
 
 
 def _is_plain(model: Model) -> bool:

@@ -123,7 +123,7 @@ class Trace:
     def elementwise(self, function: Callable[..., Term], *operands: Tensor) -> Tensor:
         """Apply a function of terms and constant vectors, along an axis within one step and sample."""
         require_small(np.broadcast_shapes(*(operand.shape for operand in operands)))
-        tensors = np.broadcast_arrays(*operands)
+        tensors = list(np.broadcast_arrays(*operands))
         for axis in reversed(range(tensors[0].ndim)):
             if tensors[0].shape[axis] > 1 and all(is_feature_axis(t, axis) for t in tensors if is_traced(t)):
                 return np.moveaxis(
@@ -173,7 +173,7 @@ class Trace:
 
     def at_each_step(self, tensor: Tensor) -> Term | None:
         """The term that a (time, batch, features) tensor holds at each step and sample in order, if any."""
-        times, samples, _ = np.indices(tensor.shape, sparse=True)
+        times, samples = np.arange(len(tensor))[:, None, None], np.arange(tensor.shape[1])[:, None]
         regular = (
             (tensor["slot"] == tensor["slot"][0, 0]).all()
             and ((tensor["time"] == times) | (tensor["time"] == ANY)).all()

@@ -31,8 +31,6 @@ NO_STATE = (
 )
 _FEWEST_STEPS = 3
 _MOST_STARTS = 64
-_WEIGHTED = ("MatMul", "Gemm", "Mul", "Conv")
-"""A cell that repeats uses its weights more than once."""
 
 
 def read_unrolled(onnx_model: ModelProto) -> Reading:
@@ -40,12 +38,18 @@ def read_unrolled(onnx_model: ModelProto) -> Reading:
     candidates = [
         layout for layout in layouts(main) if layout.steps >= _FEWEST_STEPS and not layout.free_steps
     ]
-    operands = Counter(
-        name for node in onnx_model.graph.node if node.op_type in _WEIGHTED for name in node.input
-    )
-    if not candidates or max(operands.values(), default=0) < 2:
+    if not candidates:
         raise InputError(NO_STATE)
-    return _started(onnx_model, read_with(candidates, lambda layout: _trace(onnx_model, layout)))
+    try:
+        return _started(onnx_model, read_with(candidates, lambda layout: _trace(onnx_model, layout)))
+    except InputError:
+        # Where no weight is used twice, advice on repeated cells would only mislead.
+        nodes = [
+            node for node in onnx_model.graph.node if node.op_type in ("MatMul", "Gemm", "Mul", "Identity")
+        ]
+        if max(Counter(name for node in nodes for name in node.input).values(), default=0) < 2:
+            raise InputError(NO_STATE) from None
+        raise
 
 
 def _started(onnx_model: ModelProto, reading: Reading) -> Reading:
@@ -53,7 +57,8 @@ def _started(onnx_model: ModelProto, reading: Reading) -> Reading:
     from onnx.reference import ReferenceEvaluator
 
     evaluator = ReferenceEvaluator(onnx_model)
-    results = dict(zip(evaluator.output_names, evaluator.run(None, Experiment(reading).feeds), strict=True))
+    values = evaluator.run(None, Experiment(reading).feeds)
+    results = dict(zip(reading.interpreter.output_names, values, strict=True))
     stored = {
         tuple(value.reshape(-1, value.shape[-1])[0].tolist()): None
         for value in tensors_in(reading.scope.values())

@@ -1,6 +1,8 @@
 """Damaged, foreign and oversized files end in one message."""
 
 import contextlib
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +116,17 @@ def test_external_data_cannot_leave_the_models_folder(way, tmp_path):
     (path.parent / "weights.bin").symlink_to(outside)
     with pytest.raises(InputError, match="outside the model's folder"):
         load(path)
+
+
+def test_onnxruntime_is_optional_and_no_heavy_package_is_loaded(tmp_path):
+    script = (
+        "import sys; sys.modules['onnxruntime'] = None; from rnncert.models.loading import load; "
+        "print(load(sys.argv[1]).info.replay, sorted({'onnx', 'torch', 'numba'} & set(sys.modules)))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, elman(tmp_path)], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.strip() == "None []"
 
 
 def test_a_reading_that_the_runtime_contradicts_is_stopped(tmp_path, monkeypatch):

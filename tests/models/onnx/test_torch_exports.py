@@ -275,6 +275,30 @@ def test_a_live_module_is_read_through_its_forward(layer):
     assert_same(model, module, [LAYERS[layer]] * 2)
 
 
+def test_a_live_lstm_with_a_projection():
+    module = Network(nn.LSTM)
+    module.rnn = nn.LSTM(INPUTS, UNITS + 1, 2, batch_first=True, proj_size=UNITS)
+    model = load(module)
+    assert_same(model, module, [])
+    assert model.state_size == 2 * (2 * UNITS + 1)
+
+
+@pytest.mark.parametrize("state_first", [False, True])
+def test_nameless_inputs_of_the_same_sizes_as_the_outputs(state_first, tmp_path):
+    class Square(Leaky):
+        def forward(self, first, second):
+            _, h = super().forward(*((second, first) if state_first else (first, second)))
+            return h[:, :INPUTS], h
+
+    cell, arguments = Square(), [torch.zeros(1, INPUTS), torch.zeros(1, UNITS)]
+    path = export(cell, arguments[:: -1 if state_first else 1], tmp_path / "m.onnx", input_names=["a", "b"])
+    if state_first:
+        with pytest.raises(InputError, match="names that pair up"):
+            load(path)
+    else:
+        assert_same(load(path), Looped(cell), [])
+
+
 def test_a_live_module_that_keeps_its_state_is_left_as_it_was():
     class Streaming(Network):
         hidden = None

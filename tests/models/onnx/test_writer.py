@@ -117,6 +117,7 @@ def test_saving_loses_nothing(kind, tmp_path):
     model = started(random_model(kind)).with_info(**DESCRIBED, assumptions=("Built from arrays.",))
     save(model, tmp_path / "model.json")
     again = from_saved(json.loads((tmp_path / "model.json").read_text()))
+    assert load(tmp_path / "model.json").digest == model.digest
     assert (again.digest, again.state_names, again.info) == (model.digest, model.state_names, model.info)
     assert weight_count(again) == weight_count(model)
 
