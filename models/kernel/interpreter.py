@@ -152,7 +152,8 @@ def differentiate(tape: Tape, points: Floats, values: Floats, jacobians: Floats)
             for copy in range(rows):
                 for point in range(count):
                     row, lane = top + copy, copy * count + point
-                    work[tape.seeds[row] + lane] = 0
                     values[first + point, row] = work[tape.results[row] + lane]
                     for column in range(arguments):
                         jacobians[first + point, row, column] = work[tape.gradients[column] + lane]
+                    # Last, since a result that is an argument itself shares its seed with the gradient.
+                    work[tape.seeds[row] + lane] = 0
