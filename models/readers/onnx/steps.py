@@ -144,7 +144,7 @@ def sizes(values: dict[str, Any]) -> dict[str, int | None]:
 def _reads_state_only(
     terms: Terms, output: Term | None, carried: Sequence[Carried], inputs: Sequence[Term]
 ) -> bool:
-    """An output that the input reaches only through the state is a head. With the roles mixed up it is not."""
+    """An output that the input reaches only through the state is a head, unlike a mistaken state."""
     if output is None:
         return False
     reached = subterms(terms.substitute([output], {state.after: state.before for state in carried}))
