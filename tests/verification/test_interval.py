@@ -158,7 +158,21 @@ def test_singular_value_bounds(seed, size, scale, decades):
 
 def test_norms_cover_the_whole_interval_and_give_up_on_overflow():
     assert norm_upper(Interval(np.zeros((2, 3)), np.ones((2, 3)))) >= 6**0.5
+    assert norm_upper(Interval(-np.ones((9, 1)), np.ones((9, 1)))) >= 3
     assert eigenvalue_upper(Interval(-np.ones((3, 3)), np.ones((3, 3)))) >= 3
     assert norm_upper(np.full((2, 2), 1e200)) >= 2e200
     assert norm_upper(np.array([[np.nan]])) == INF
     assert singular_lower(np.ones((2, 2))) == 0
+
+
+def test_a_long_sum_allows_for_the_worst_order():
+    """Added from the left, every small term is lost."""
+    terms = np.array([1.0] + [2.0**-53] * 999)
+    found = Interval.of(terms).sum()
+    assert found.high - found.low >= 2 * 999 * 2.0**-53
+
+
+@pytest.mark.parametrize(("low", "high"), [(-1e-30, 1.0), (-1.0, 1e-30)])
+def test_centre_and_radius_cover_both_ends(low, high):
+    centre, radius = (Fraction(float(part)) for part in Interval(low, high).centre_and_radius())
+    assert centre - radius <= low and high <= centre + radius

@@ -61,8 +61,8 @@ def test_an_orbit_beyond_a_grown_box_refutes_nothing():
         lambda graph, x: graph.add(graph.product(graph.constant([-0.9]), x), graph.input),
         lambda graph, x: graph.affine(([[2.0]], x), ([[1.0]], graph.input)),
         lambda graph, x: graph.affine(([[0.45]], x), ([[0.45]], x), ([[1.0]], graph.input)),
-        lambda graph, x: graph.scale(graph.affine(([[0.3]], x), ([[1.0]], graph.input)), 3.0),
-        lambda graph, x: graph.product(graph.constant([3.0]), graph.affine(([[0.3]], x), ([[1.0]], 0))),
+        lambda graph, x: graph.scale(graph.affine(([[0.3]], x), ([[0.34]], graph.input)), 3.0),
+        lambda graph, x: graph.product(graph.constant([3.0]), graph.affine(([[0.3]], x), ([[0.34]], 0))),
     ],
     ids=["negative leak", "negative factor", "growth", "two leaks", "scaled", "multiplied"],
 )

@@ -6,19 +6,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnncert.models import Box, GraphBuilder, ReadOptions, rollout
-from rnncert.models.functions import TANH
+from rnncert.models.functions import SIGMOID, TANH
 from rnncert.verification.certificate import Proof, StageProof
 from rnncert.verification.channels import SmallGainForm
-from rnncert.verification.checker import issue_proof, issue_refutation, verify_certificate
+from rnncert.verification.checker import (
+    issue_local,
+    issue_proof,
+    issue_refutation,
+    verify_certificate,
+    verify_local,
+)
+from rnncert.verification.constant_metric import constant_metrics
 from rnncert.verification.constants import Cascade, Constants
 from rnncert.verification.contraction import Contraction
 from rnncert.verification.evidence import Rejected
 from rnncert.verification.interval import Interval
 from rnncert.verification.invariant import state_box
 from rnncert.verification.local import LocalEvidence, Neighbourhood, check_local
-from rnncert.verification.matrices import eigenvalue_upper, singular_lower
-from rnncert.verification.norm_bound import NormEvidence
+from rnncert.verification.matrices import approximate_inverse, eigenvalue_upper, singular_lower
+from rnncert.verification.norm_bound import NormEvidence, check_norm
 from rnncert.verification.orbit import Orbit
+from rnncert.verification.persistence import PersistentDifference
 from rnncert.verification.proofs import ProofChecker
 from rnncert.verification.small_gain import SmallGainEvidence, check_form
 
@@ -36,10 +44,10 @@ def network(matrix, gains, function=None, initial=0.0):
     return graph.build(None)
 
 
-def proved(model, groups, box=None):
+def proved(model, groups, box=None, weight=2.0):
     checker = ProofChecker(model, UNIT, state_box(model, UNIT) if box is None else box)
     stages = [
-        StageProof(blocks=group, evidence=NormEvidence(norm="blocks", weights=[2.0] * len(group)))
+        StageProof(blocks=group, evidence=NormEvidence(norm="blocks", weights=[weight] * len(group)))
         for group in groups
     ]
     return issue_proof(checker, [Proof(stages=stages)], ReadOptions())
@@ -80,6 +88,13 @@ def test_wrong_proposals_from_lapack_prove_nothing(monkeypatch):
     assert near.departures.ranges[1].contains(np.array([1.0]))
 
 
+def test_the_defect_of_an_inverse_counts_along_columns_too(monkeypatch):
+    wrong = np.eye(9)
+    wrong[:, 0] -= 0.2
+    monkeypatch.setattr(np.linalg, "inv", lambda matrix: wrong)
+    assert approximate_inverse(np.eye(9))[1] <= np.linalg.norm(wrong, -2)
+
+
 @pytest.mark.parametrize(
     ("matrix", "gains", "groups"),
     [
@@ -98,10 +113,37 @@ def test_the_constants_of_a_stack_cover_its_worst_responses(matrix, gains, group
 
 
 def test_the_coupling_counts_every_driver_and_every_block():
-    model = network([[0.5, 0.1, 0], [0.1, 0.5, 0], [9, 9, 0.01]], [1, 1, 1])
-    cascade = proved(model, [[0, 1], [2]]).proofs[0].cascade
-    # The second stage's input is (u, x₀, x₁).
-    assert cascade.coupling[1, 0] >= 1 and np.all(cascade.exposure >= 1)
+    graph = GraphBuilder(1)
+    first, second, driven = (graph.state(name, "x", 1) for name in "abc")
+    for state in (first, second):
+        graph.update(state, graph.affine(([[0.5]], state), ([[1.0]], graph.input)))
+    total = graph.affine(([[3.0]], first), ([[4.0]], second), ([[7.0]], graph.input))
+    graph.update(driven, graph.activation(TANH, total))
+    cascade = proved(graph.build(None), [[0, 1], [2]]).proofs[0].cascade
+    assert cascade.coupling[1, 0] >= 5 and cascade.exposure[1] >= 7
+
+
+def test_a_stage_takes_its_box_in_the_order_of_its_blocks():
+    model = network([[0.5, 0.1], [0.1, 0.5]], [0.1, 9], TANH)
+    box = state_box(model, UNIT)
+    assert ProofChecker(model, UNIT, box).stage((1, 0)).state_box.pairs() == box.pairs()[::-1]
+
+
+@pytest.mark.parametrize("weight", [0.01, 100.0])
+def test_the_joined_metric_holds_at_any_scale_of_the_stages(weight):
+    matrix = np.array([[0.5, 0], [3, 0.5]])
+    model = network(matrix, [1, 0])
+    metrics = constant_metrics(model, proved(model, [[0], [1]], weight=weight).proofs[0])
+    assert metrics
+    for factor, rate in metrics:
+        assert np.linalg.norm(factor @ matrix @ np.linalg.inv(factor), 2) <= rate
+
+
+def test_the_delay_norm_counts_an_input_that_is_only_stored():
+    model = network([[0.0]], [3.0])
+    assert (
+        check_norm(NormEvidence(norm="delay", weights=[2.0]), model, state_box(model, UNIT), UNIT).gain >= 6
+    )
 
 
 def test_a_cascade_is_sharp_where_its_stages_are():
@@ -172,6 +214,17 @@ def test_a_stable_orbit_is_no_refutation():
         issue_refutation(network([[0.5]], [1.0]), UNIT, Orbit(inputs=[[0.0]], states=[[0.0]]), ReadOptions())
 
 
+def test_a_difference_that_shrinks_is_no_refutation():
+    graph = GraphBuilder(1)
+    state = graph.state("cell", "x", 1)
+    pull = graph.blend(graph.activation(SIGMOID, state), graph.constant([-1.0]), graph.constant([1.0]))
+    graph.update(state, graph.add(state, pull))
+    for model, factor in ((network([[0.5]], [1.0]), 0.5), (graph.build(None), 1.0)):
+        evidence = PersistentDifference(input=[0.0], direction=[1.0], factor=factor)
+        with pytest.raises(Rejected, match=r"shrinks|not shown to persist"):
+            issue_refutation(model, UNIT, evidence, ReadOptions())
+
+
 def test_the_loosest_true_claim_still_has_a_settling_time():
     assert Constants(1e308, 0.5, 1.0).settling_steps == 1030
 
@@ -194,7 +247,7 @@ def test_a_local_set_must_hold_what_the_inputs_reach(centre, held):
         except Rejected:
             return False
 
-    gains = 2 * (2 + held) * np.array([0.3, 0.7, 1.001])
+    gains = 2 * (2 + held) * np.array([0.3, 0.7, 0.81, 1.001])
     assert accepted(1.01 * (8 + 2 * centre), gains[-1])
     assert not any(accepted(0.99 * (8 + centre), gain) for gain in gains)
 
@@ -209,3 +262,13 @@ def test_an_invariant_local_set_must_contract_too():
     )
     with pytest.raises(Rejected, match="does not hold"):
         check_local(evidence, model, UNIT)
+
+
+@pytest.mark.parametrize("field", ["mu", "rate", "gain"])
+def test_each_local_claim_is_checked(field):
+    model, shown = network([[0.5]], [1.0]), scalar_evidence(0.75, 1.5)
+    evidence = LocalEvidence(state=[0.0], input=[0.0], radius=3.0, invariance=shown, contraction=shown)
+    certificate = issue_local(model, UNIT, evidence, ReadOptions())
+    claimed = getattr(verify_local(certificate, model), field)
+    with pytest.raises(Rejected, match="no proof shows"):
+        verify_local(certificate.model_copy(update={field: 0.99 * claimed}), model)
