@@ -38,13 +38,16 @@ def deliver(
     progress: Progress,
 ) -> Export:
     """The certifier starts from the trained metric, but proves everything anew."""
-    return export(
+    # Untrained weights are easily proved, and must not replace an earlier model.
+    early = found.interrupted and not found.epoch.holds
+    done = export(
         found.model,
         input_range,
         to="onnx",
-        path=path,
+        path=None if early else path,
         warm_start=condition.evidence(found.variables) if isinstance(condition, SmallGainCondition) else None,
         max_rate=max_rate,
         max_gain=max_gain,
         progress=progress,
     )
+    return Export(done.result, "training was interrupted before it had a model") if early else done

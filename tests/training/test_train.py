@@ -1,4 +1,5 @@
 import json
+import signal
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ from rnncert.certify import verify
 from rnncert.cli.main import main
 from rnncert.models import InputError, load
 from rnncert.training import train
+from rnncert.training.quasi_newton import QuasiNewton
 
 
 def quick(data, **options):
@@ -129,6 +131,13 @@ def test_an_interrupt_keeps_the_best_so_far(plant, tmp_path):
     resumed = quick(plant(), epochs=4, resume=stopped.checkpoint)
     assert resumed.history[0].number == 1
     assert resumed.validation.rmse < stopped.validation.rmse
+
+
+def test_an_interrupt_in_the_first_epoch_writes_no_model(plant, tmp_path, monkeypatch):
+    monkeypatch.setattr(QuasiNewton, "run", lambda *_: signal.raise_signal(signal.SIGINT))
+    stopped = quick(plant(), path=tmp_path / "model.onnx")
+    assert (stopped.interrupted, stopped.passed) == (True, False)
+    assert list(tmp_path.iterdir()) == [stopped.checkpoint]
 
 
 @pytest.mark.parametrize(
