@@ -105,10 +105,10 @@ def _twin(done: Repair) -> str:
         f"Deviation: {found.relative:.2%} of the output's standard deviation (RMS, worst output),\n"
         f"on {found.samples:,} fresh input sequences of {found.horizon} samples.",
         *(
-            f"  RMS {rms:<10.4g} at most {at_most(largest):<10} {name}"
+            f"  RMS {rms:<10.4g} bound {at_most(largest):<10} {name}"
             for name, rms, largest in zip(done.model.output_names, found.rms, found.largest, strict=True)
         ),
-        f'With confidence 1 − {found.beta:g}, only {found.epsilon:.0%} of such sequences exceed "at most".',
+        f'With confidence 1 − {found.beta:g}, up to {found.epsilon:.0%} of such sequences exceed the bound.',
         f"They are {found.distribution}.",
     ]
     if done.measured:
