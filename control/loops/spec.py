@@ -1,27 +1,17 @@
 """The sections of a loop's TOML file."""
 
 import os
-import tomllib
-from pathlib import Path
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
-from ...models.errors import InputError
-from ...models.limits import require_file
+from ...models.sections import Section, read_toml, validated
 
-MAX_SPEC_BYTES = 4 * 2**20
 MAX_STEPS = 1_000_000
 
 Values: TypeAlias = float | list[float]
 Ranges: TypeAlias = str | list[float] | list[list[float]]
 Sample: TypeAlias = Annotated[int, Field(ge=0, le=MAX_STEPS)]
-
-
-class Section(BaseModel):
-    """A table of the file. A misspelt key is an error, and text is never taken for a number."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 
 
 class ModelSection(Section):
@@ -78,35 +68,5 @@ class Spec(Section):
     disturbance: list[Disturbance] = Field(default_factory=list)
 
 
-Parsed = TypeVar("Parsed", bound=BaseModel)
-
-
 def read_spec(path: str | os.PathLike[str]) -> Spec:
-    require_file(Path(path), MAX_SPEC_BYTES)
-    try:
-        return validated(Spec, tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError:
-        raise InputError("The file is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"The file is not valid TOML: {error}.") from None
-
-
-def validated(kind: type[Parsed], table: dict[str, Any], *place: str) -> Parsed:
-    """The table as a section, or a message about its first fault."""
-    try:
-        return kind.model_validate(table)
-    except ValidationError as error:
-        # A misspelt key is also a missing one, and the spelling is the cause.
-        fault = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    keys, value = list(place), table
-    # The rest of a location names the arms of a union.
-    for key in fault["loc"]:
-        if isinstance(value, dict) or (isinstance(value, list) and isinstance(key, int)):
-            keys.append(key if isinstance(key, str) else str(key + 1))
-            value = value.get(key) if isinstance(value, dict) else value[int(key)]  # pyright: ignore
-    name = ".".join(keys)
-    if fault["type"] == "extra_forbidden":
-        raise InputError(f"The key {name} is not known. The manual's page on `loop` lists the keys.")
-    if fault["type"] == "missing":
-        raise InputError(f"The key {name} is missing. Add it.")
-    raise InputError(f"{name} cannot be {value!r}. {fault['msg'].replace('Input should', 'It should')}.")
+    return validated(Spec, read_toml(path))
