@@ -13,12 +13,14 @@ from ....models.box import Array, Box
 from ....models.errors import InputError
 from ....models.graph import Model
 from ....models.progress import Progress
+from ....models.sections import Section, validated
 from ...conditions import Conditions
-from ..spec import Section, validated
 
 KINDS = {
     "nmpc": ".nmpc",
     "robust": ".robust",
+    "imc": ".imc",
+    "lifelong": ".lifelong",
 }
 
 

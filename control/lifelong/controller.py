@@ -1,0 +1,144 @@
+"""The running NMPC that learns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...certify.results import ModelResult
+from ...models.box import Array
+from ...models.errors import InputError, NotCertified
+from ...models.graph import Model
+from ...models.options import ReadOptions
+from ...verification.certificate import Proof, StageProof
+from ...verification.checker import issue_proof
+from ...verification.evidence import Rejected
+from ...verification.invariant import state_box
+from ...verification.proofs import ProofChecker
+from ...verification.small_gain import SmallGainEvidence
+from ...verification.switching import Mode, check_mode, check_switch
+from ..conditions import Conditions
+from ..controller import Nmpc
+from ..observer import Observer
+from .adaptation import adapt
+from .history import History
+
+
+@dataclass(frozen=True)
+class Learning:
+    """How often and how hard the weights are adapted. docs/lifelong.md describes each field."""
+
+    window: int
+    interval: int
+    pull: float
+    evaluations: int
+    max_rate: float
+    seed: int
+
+
+class Update(NamedTuple):
+    sample: int
+    refusal: str | None
+    jump: float | None = None
+    """The factor by which the switch may have stretched the distance between two states."""
+
+    @property
+    def adopted(self) -> bool:
+        return self.refusal is None
+
+
+class LifelongNmpc:
+    """An NMPC that adapts its model as it runs. `lifelong_nmpc` builds one.
+
+    `nmpc` is the controller of the last good model, and `updates` lists what was adopted and refused.
+    """
+
+    def __init__(
+        self,
+        first: Nmpc,
+        proof: SmallGainEvidence,
+        redesign: Callable[[ModelResult], Nmpc],
+        learning: Learning,
+    ) -> None:
+        self.nmpc, self.learning = first, learning
+        self.updates: list[Update] = []
+        self._proof, self._redesign, self._mode = proof, redesign, _mode(first)
+        # Below ρ, so that waiting makes up for a jump.
+        self._trained_rate = (proof.rate + learning.max_rate) / 2
+        self._sample = self._switched_at = 0
+        self.history = History(first.model, learning.window, first.equilibria.output_span)
+
+    @property
+    def model(self) -> Model:
+        return self.nmpc.model
+
+    @property
+    def conditions(self) -> Conditions:
+        switches = (
+            "Every adopted model passed these checks. Through all switches, the model and the observer "
+            f"forget at the rate ρ = {self.learning.max_rate:.6g}."
+        )
+        cost = "The optimal cost falls between switches. A switch moves the equilibrium, and may raise it."
+        return self.nmpc.conditions + Conditions((switches,), (cost,))
+
+    def step(self, measurement: ArrayLike | None, setpoint: ArrayLike) -> Array:
+        """As `Nmpc.step`. Every `interval` samples, it then tries one update, which takes far longer."""
+        inputs = self.nmpc.step(measurement, setpoint)
+        assert self.nmpc.estimate is not None
+        self.history.add(self.model, self.nmpc.estimate, self.nmpc.plausible(measurement), inputs)
+        self._sample += 1
+        if self._sample % self.learning.interval == 0 and len(self.history) >= self.learning.window // 2:
+            self.offer(*self._proposal())
+        return inputs
+
+    def offer(self, model: Model, proof: SmallGainEvidence) -> Update:
+        """Adopt a model if it passes every check with this evidence. Otherwise nothing changes."""
+        running = self.nmpc
+        if running.observer is None or running.estimate is None:
+            raise InputError("The controller has not run yet. Build it on the new model instead.")
+        try:
+            successor = self._redesign(_proved(model, proof, running.design.result))
+            mode, dwell = _mode(successor), self._sample - self._switched_at
+            jump = check_switch(self._mode, mode, dwell, self.learning.max_rate, running.estimate)
+        except (Rejected, NotCertified, InputError) as error:
+            self.updates.append(Update(self._sample, str(error).rstrip(".")))
+        else:
+            successor.observer = Observer(successor.design.detector, running.observer.estimate)
+            successor.plan = running.plan
+            self.nmpc, self._proof, self._mode, self._switched_at = successor, proof, mode, self._sample
+            self.updates.append(Update(self._sample, None, jump))
+        return self.updates[-1]
+
+    def _proposal(self) -> tuple[Model, SmallGainEvidence]:
+        learning = self.learning
+        return adapt(
+            self.nmpc.design.result,
+            self._proof,
+            self.history.window(self.model),
+            pull=learning.pull,
+            evaluations=learning.evaluations,
+            max_rate=self._trained_rate,
+            generator=np.random.default_rng([learning.seed, self._sample]),
+        )
+
+
+def _mode(controller: Nmpc) -> Mode:
+    design = controller.design
+    assert design.result.accepted is not None
+    return check_mode(design.model, design.result.accepted, design.blueprint.observer)
+
+
+def _proved(model: Model, evidence: SmallGainEvidence, last: ModelResult) -> ModelResult:
+    """The checker's verdict on a box that holds the last one. There is no search."""
+    sizes = [
+        (each.input_size, each.state_size, each.output_size, each.feedthrough) for each in (model, last.model)
+    ]
+    if sizes[0] != sizes[1]:
+        raise Rejected("the new model has other sizes or another timing")
+    model = replace(model, info=replace(last.model.info, path=None, file_sha256=None, replay=None))
+    box = state_box(model, last.input_range, last.state_box)
+    proof = Proof(stages=[StageProof(blocks=list(range(len(model.states))), evidence=evidence)])
+    accepted = issue_proof(ProofChecker(model, last.input_range, box), [proof], ReadOptions())
+    return ModelResult(model, last.input_range, box, accepted=accepted)
