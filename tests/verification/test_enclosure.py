@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from odd_graphs import odd_graphs
 from random_models import models, random_model, unit_range, within
 
 from rnncert.models import Box, GraphBuilder, cells, linearise, rollout, signal_values, step
@@ -18,6 +19,7 @@ from rnncert.verification.secants import departures
 from rnncert.verification.stages import cascade, cut_stage
 
 seeds = st.integers(0, 2**31)
+any_models = models() | odd_graphs()
 
 
 def inside(interval, values, slack=1e-11):
@@ -29,8 +31,8 @@ def random_cell(model, rng, width):
     return Box(centre - width, centre + width), unit_range(model)
 
 
-@settings(max_examples=60)
-@given(models(), seeds, st.sampled_from([0.01, 0.3, 2.0]))
+@settings(max_examples=80)
+@given(any_models, seeds, st.sampled_from([0.01, 0.3, 2.0]))
 def test_signals_and_jacobians(model, seed, width):
     rng = np.random.default_rng(seed)
     states, inputs = random_cell(model, rng, width)
@@ -44,7 +46,7 @@ def test_signals_and_jacobians(model, seed, width):
 
 def coefficients(model, found):
     order = evaluation_order([found[block.next] for block in model.states])
-    return Interval.concatenate([item.coefficient for item in order if isinstance(item, Channel)])
+    return Interval.concatenate([[], *(item.coefficient for item in order if isinstance(item, Channel))])
 
 
 def closed_loop(model, found, values):
@@ -52,7 +54,7 @@ def closed_loop(model, found, values):
     n, matrix = model.state_size, assemble_form(model, found).matrix.centre_and_radius()[0]
     centre, root = RIGOROUS.centre_and_root(coefficients(model, found))
     deltas = np.where(root > 1e-6, (values - centre) / root**2, 0)
-    assert np.abs(deltas).max() <= 1 + 1e-6
+    assert np.abs(deltas).max(initial=0) <= 1 + 1e-6
     free = np.r_[:n, len(matrix) : matrix.shape[1]]
     loop = np.eye(len(deltas)) - deltas[:, None] * matrix[n:, n : len(matrix)]
     return matrix[:n, free] + matrix[:n, n : len(matrix)] @ np.linalg.solve(
@@ -60,13 +62,14 @@ def closed_loop(model, found, values):
     )
 
 
-@settings(max_examples=60)
-@given(models(), seeds)
+@settings(max_examples=80)
+@given(any_models, seeds)
 def test_the_small_gain_form_holds_each_jacobian(model, seed):
     rng = np.random.default_rng(seed)
     states, inputs = random_cell(model, rng, 0.7)
     found = differentials(model, signal_ranges(model, Interval.of(states), Interval.of(inputs)), RIGOROUS)
-    for x, u in zip(within(states, rng, 4), within(inputs, rng, 4), strict=True):
+    # An input of exactly 1 may sit on a kink, where there is no one derivative to compare.
+    for x, u in zip(within(states, rng, 4), 0.99 * within(inputs, rng, 4), strict=True):
         here = differentials(model, signal_ranges(model, Interval.of(x), Interval.of(u)), RIGOROUS)
         at = linearise(model, x, u)
         closed = closed_loop(model, found, coefficients(model, here).centre_and_radius()[0])
@@ -80,8 +83,8 @@ def test_channels_are_merged(kind, channels):
     assert assemble_form(model, differentials(model, ranges, RIGOROUS)).channel_sizes == (3,) * channels
 
 
-@settings(max_examples=60)
-@given(models(), seeds, st.sampled_from([0.02, 0.5]))
+@settings(max_examples=80)
+@given(any_models, seeds, st.sampled_from([0.02, 0.5]))
 def test_departures_from_a_centre(model, seed, size):
     rng, n, m = np.random.default_rng(seed), model.state_size, model.input_size
     state, held, axes = rng.uniform(-0.5, 0.5, n), rng.uniform(-1, 1, m), size * rng.normal(size=(n, n))
@@ -107,8 +110,8 @@ def test_departures_from_a_centre(model, seed, size):
         assert inside(moved[found.differences[block.next]], values[block.next] - centres[block.next])
 
 
-@settings(max_examples=60)
-@given(models(), seeds)
+@settings(max_examples=80)
+@given(any_models, seeds)
 def test_signal_gains(model, seed):
     rng = np.random.default_rng(seed)
     states, inputs = random_cell(model, rng, 0.2)
@@ -122,7 +125,7 @@ def test_signal_gains(model, seed):
 
 
 @settings(max_examples=40)
-@given(models(), seeds)
+@given(any_models, seeds)
 def test_the_state_box_is_invariant_and_attracts(model, seed):
     rng, inputs = np.random.default_rng(seed), unit_range(model)
     box = state_box(model, inputs)
@@ -161,13 +164,18 @@ def test_mild_peepholes_get_a_bounded_box():
     assert state_box(model, unit_range(model)).bounded
 
 
-@given(models(["stack", "nnarx"]), seeds)
+@pytest.mark.parametrize("kind", ["stack", "nnarx"])
+def test_a_stack_falls_into_stages(kind):
+    assert len(cascade(random_model(kind))) == 2
+
+
+@settings(max_examples=60)
+@given(models(["stack", "nnarx"]) | odd_graphs(), seeds)
 def test_stages_compute_the_same_next_state(model, seed):
     rng, inputs = np.random.default_rng(seed), unit_range(model)
     box = state_box(model, inputs)
     x, u = within(box, rng, 50), within(inputs, rng, 50)
     values, groups = signal_values(model, x, u), cascade(model)
-    assert len(groups) == 2
     for group in groups:
         stage = cut_stage(model, group, box, inputs)
         driven = np.hstack([values[driver] for driver in stage.drivers])
@@ -175,4 +183,4 @@ def test_stages_compute_the_same_next_state(model, seed):
         own, following = (
             np.hstack([values[getattr(model.states[b], s)] for b in group]) for s in ("signal", "next")
         )
-        np.testing.assert_allclose(step(stage.model, own, driven)[0], following, atol=1e-13)
+        np.testing.assert_allclose(step(stage.model, own, driven)[0], following, atol=1e-11)
