@@ -37,6 +37,9 @@ def command(
     ] = Architecture.lags,
     head_units: Annotated[int, Option(metavar="N", help="Put a tanh layer before the outputs.")] = 0,
     feedthrough: Annotated[bool, Option("--feedthrough", help="Let u_k act on y_k.")] = False,
+    physics: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="The plant's units, bounds and known relations.")
+    ] = None,
     penalty: Annotated[Penalty, Option(help="The stability condition to train under.")] = "small-gain",
     max_rate: MaxRate = None,
     max_gain: MaxGain = None,
@@ -67,7 +70,7 @@ def command(
     Ctrl-C stops early and keeps the best model so far.
     """
     require_picture(plot)
-    require_separate([output, plot, json], [*data, *(validation or ()), *(test or ()), resume])
+    require_separate([output, plot, json], [*data, *(validation or ()), *(test or ()), resume, physics])
     with progress_display() as progress:
         done = train(
             data,
@@ -79,6 +82,7 @@ def command(
             lags=lags,
             head_units=head_units,
             feedthrough=feedthrough,
+            physics=physics,
             penalty=penalty,
             max_rate=max_rate,
             max_gain=max_gain,
@@ -118,10 +122,11 @@ def _scores(done: Training) -> dict[str, Score | None]:
 
 def _text(name: str, done: Training) -> str:
     ending = "Interrupted after" if done.interrupted else "Trained for"
+    shape = done.architecture or f"Layers: {', '.join(done.model.layers)}"
     lines = [
         export_text(name, done.export),
         "",
-        f"{done.architecture}. {ending} {len(done.history)} epoch(s); kept epoch {done.best_epoch + 1}.",
+        f"{shape}. {ending} {len(done.history)} epoch(s); kept epoch {done.best_epoch + 1}.",
     ]
     for part, score in _scores(done).items():
         for output in score.outputs if score else ():
@@ -130,6 +135,7 @@ def _text(name: str, done: Training) -> str:
             lines.append(f"  {part:<11}{rmse} {fit:<11} {output.name}")
     if done.test is None:
         lines.append("  There was no test data, so accuracy on unseen data was not checked.")
+    lines += [f"  {relation}" for relation in done.relations]
     if done.checkpoint:
         lines.append(f"To go on training, add: --resume {done.checkpoint}")
     return "\n".join(lines)
@@ -139,6 +145,7 @@ def _document(done: Training) -> dict[str, object]:
     return {
         **export_document(done.export, done.interrupted),
         "architecture": done.architecture,
+        "relations": done.relations,
         "epochs": len(done.history),
         "checkpoint": done.checkpoint and str(done.checkpoint),
         **{part: score and score.outputs for part, score in _scores(done).items()},

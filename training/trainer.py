@@ -24,8 +24,10 @@ from . import checkpoints
 from .architectures import Architecture, Cell, output_box, untrained
 from .conditions import Condition
 from .delivery import deliver, require_destination
-from .fitting import Epoch, Fit, Schedule, fit
+from .fitting import Epoch, Fit, Schedule, Term, fit
 from .nu_condition import NuCondition
+from .physics.knowledge import Physics, PhysicsSource
+from .physics.relations import RelationTest
 from .scores import Score, score
 from .small_gain_condition import SmallGainCondition
 from .splits import TEST_SHARE, Split, split
@@ -41,7 +43,7 @@ class Training:
 
     export: Export
     architecture: Architecture | None
-    """None if training began with a given model."""
+    """None if training began with a given model, or with physics."""
     training: Score
     validation: Score
     """As it was when it chose the epoch."""
@@ -50,6 +52,7 @@ class Training:
     best_epoch: int
     interrupted: bool = False
     checkpoint: Path | None = None
+    relations: tuple[RelationTest, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -72,6 +75,7 @@ def train(
     *,
     path: str | os.PathLike[str] | None = None,
     start: ModelSource | None = None,
+    physics: PhysicsSource | None = None,
     cell: Cell = "gru",
     units: int | Sequence[int] = 8,
     lags: int = Architecture.lags,
@@ -95,7 +99,8 @@ def train(
 
     The range defaults to that of the data's inputs. A run that is not proved, or is interrupted, leaves a
     checkpoint beside `path` to `resume` from. `start` is a model of any graph, in the data's units, to train
-    in place of a new network. docs/training.md describes every option.
+    in place of a new network. `physics` states what is known of the plant: see docs/physics.md.
+    docs/training.md describes every other option.
     """
     path = require_destination(path)
     architecture = Architecture.of(cell, units, lags=lags, head_units=head_units, feedthrough=feedthrough)
@@ -103,8 +108,14 @@ def train(
     dataset = _read(data, inputs, outputs, validation, test)
     parts = split(dataset, washout, test_share)
     box = _input_range(dataset, input_range)
-    if start is None:
-        model = untrained(architecture, box, output_box([record.outputs for record in parts.training]), seed)
+    known, output_range = None, output_box([record.outputs for record in parts.training])
+    if physics is not None:
+        if start is not None or penalty == "nu":
+            raise InputError("Physics builds its own model, under small-gain. Leave out start and --penalty.")
+        known = Physics(physics, dataset, box, output_range, architecture, seed)
+        model = known.model
+    elif start is None:
+        model = untrained(architecture, box, output_range, seed)
     else:
         model = _given(start, dataset, penalty)
     model = model.with_info(
@@ -112,7 +123,7 @@ def train(
     )
     schedule = schedule.for_samples(sum(len(record.scored) for record in parts.training))
     condition = _condition(penalty, model, box, max_rate, max_gain)
-    variables, first_epoch = None, 0
+    variables, first_epoch, terms = None, 0, known.terms() if known else []
     if resume is not None:
         own = 0 if condition is None else len(condition.start)
         model, variables, done = checkpoints.resume_from(Path(resume), model, penalty, own)
@@ -124,12 +135,13 @@ def train(
         parts.validation,
         condition=condition,
         variables=variables,
+        terms=terms,
         schedule=schedule,
         first_epoch=first_epoch,
         seed=seed,
         progress=progress,
     )
-    final = _with_validation_data(chosen, parts, condition, schedule, seed)
+    final = _with_validation_data(chosen, parts, condition, terms, schedule, seed)
     checkpoint = None if path is None else path.with_name(path.name + checkpoints.SUFFIX)
     if checkpoint:
         # First, so that nothing is lost if the check is interrupted or fails.
@@ -140,7 +152,7 @@ def train(
         checkpoint = None
     return Training(
         export,
-        architecture if start is None else None,
+        architecture if start is None and known is None else None,
         score(final.model, parts.whole or parts.training),
         score(chosen.model, parts.validation),
         score(final.model, parts.test) if parts.test else None,
@@ -148,6 +160,7 @@ def train(
         chosen.epoch.number,
         final.interrupted,
         checkpoint,
+        known.test(export.result.model) if known else (),
     )
 
 
@@ -227,13 +240,24 @@ def _condition(
 
 
 def _with_validation_data(
-    chosen: Fit, parts: Split, condition: Condition | None, schedule: Schedule, seed: int
+    chosen: Fit,
+    parts: Split,
+    condition: Condition | None,
+    terms: Sequence[Term],
+    schedule: Schedule,
+    seed: int,
 ) -> Fit:
     """Samples that were held back to choose the regularisation are too precious to leave unused."""
     if parts.whole is None or chosen.interrupted or not chosen.epoch.holds:
         return chosen
     steady = schedule.held_at(chosen.epoch.number, _FINAL_EPOCHS)
     final = fit(
-        chosen.model, parts.whole, condition=condition, variables=chosen.variables, schedule=steady, seed=seed
+        chosen.model,
+        parts.whole,
+        condition=condition,
+        variables=chosen.variables,
+        terms=terms,
+        schedule=steady,
+        seed=seed,
     )
     return replace(final if final.epoch.holds else chosen, epoch=chosen.epoch, interrupted=final.interrupted)

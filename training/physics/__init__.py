@@ -1,0 +1,1 @@
+"""Physics-informed models: wired units, bounded outputs and known relations."""
