@@ -6,6 +6,8 @@ from .fitting import Schedule as Schedule
 from .fitting import fit as fit
 from .fitting import pull_toward as pull_toward
 from .imitation import Deviation as Deviation
+from .physics.wiring import Unit as Unit
+from .physics.wiring import wire as wire
 from .records import Record as Record
 from .scores import Score as Score
 from .small_gain_condition import SmallGainCondition as SmallGainCondition
