@@ -10,7 +10,7 @@ from ..models.options import ReadOptions
 from ..reports.documents import verification_document
 from ..reports.text import verification_text
 from .options import JsonFile, ModelArgument, reads_model
-from .output import finish, require_separate, show, write_json
+from .output import finish, progress_display, require_separate, show, write_json
 
 
 @reads_model
@@ -29,7 +29,8 @@ def command(
     holds, whether it proves or refutes; 1 it does not hold; 2 could not check.
     """
     require_separate([json], [certificate, model])
-    verification = verify(certificate, model, options)
+    with progress_display() as progress:
+        verification = verify(certificate, model, options, progress=progress)
     show(verification_text(str(model), str(certificate), verification))
     write_json(json, verification_document(str(model), verification))
     finish(verification.holds)

@@ -79,7 +79,7 @@ def _verdict(job: Job, progress: Progress) -> tuple[ModelResult, CertificateFile
         return _search(job, progress), None
     if stored.certificate is None or stored.mismatch is not None:
         return _search(job, progress), CertificateFile(stored.path, "none", stored.mismatch)
-    verification = verify(stored.certificate, job.model)
+    verification = verify(stored.certificate, job.model, progress=progress)
     if (held := verification.result) is None:
         stale = None if verification.holds else f"it does not hold ({verification.reason})"
         return _search(job, progress), CertificateFile(stored.path, "none", stale)
