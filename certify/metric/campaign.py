@@ -67,7 +67,7 @@ class Campaign:
             if done >= self.plan.first_rounds:
                 self._consider(fit)
             if fit.worst < self.least_growth:
-                self.least_growth, self._hardest = fit.worst, fit.hard[:16]
+                self.least_growth, self._hardest = fit.worst, fit.peaks[:32:2]
             # The longer the fit has run, the less there is to gain from waiting for a smaller proof.
             worthwhile = self.plan.cheap_work * (self.plan.proof_work / self.plan.cheap_work) ** (
                 done / attempt.rounds

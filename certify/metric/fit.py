@@ -5,13 +5,14 @@ import numpy as np
 from ...models.box import Array
 from ...verification.metric.claims import Metric
 from .descent import Descent
-from .family import Family
-from .objective import Objective, growth
+from .family import Family, Parameters
+from .objective import Objective, growth, soft_margin
 from .plans import Attempt
-from .samples import Domain, climb, whole_vectors
+from .samples import Domain, climb
 
-_HARD_WEIGHT = 0.1
-"""Beside a drawn point. Hard points matter when they fail, and stand for no volume."""
+_POOL = 12
+"""How many points are watched for each one that a round descends on."""
+_CLIMBERS = 256
 _PATIENCE = 4
 """Rounds after which a metric that still fails is allowed to bend more."""
 
@@ -20,53 +21,78 @@ class Fit:
     def __init__(self, domain: Domain, attempt: Attempt, generator: np.random.Generator) -> None:
         self.domain, self.attempt, self.generator = domain, attempt, generator
         self.family = Family(len(domain.state_box), attempt.shaping, attempt.features)
-        self.points = domain.draw(attempt.samples, generator)
-        self.hard = self.points[:0]
-        """Local maxima of the growth, worst first."""
         self.worst = np.inf
         """The largest growth of the present metric that has been found on X × U."""
-        self._descent = Descent(self.family.start(domain.samples(self.points).states, generator))
+        self.peaks = np.empty((0, len(domain.box)))
+        """The local maxima of the growth that were found last, worst first."""
+        self._pool = domain.samples(domain.draw(_POOL * attempt.samples, generator))
+        self._growths = np.zeros(len(self._pool.points))
+        self._feared = np.zeros(len(self._pool.points))
+        """The largest growth that each point has shown lately."""
+        self._descent = Descent(self.family.start(self._pool.states, generator))
         self._softness, self._caution, self._rounds = 0.05, attempt.caution, 0
 
     @property
     def metric(self) -> Metric:
-        return self.family.unpack(self._descent.point).metric(
-            self.domain.state_box.centre, self.domain.lengths
-        )
+        return self._parameters.metric(self.domain.state_box.centre, self.domain.lengths)
 
-    def growth(self, points: Array) -> Array:
-        samples = self.domain.samples(whole_vectors(points))
-        return growth(self.family.unpack(self._descent.point), samples)[: len(points)]
+    @property
+    def _parameters(self) -> Parameters:
+        return self.family.unpack(self._descent.point)
 
     def improve(self) -> None:
-        points = whole_vectors(np.concatenate([self.points, self.hard]))
-        weights = np.where(np.arange(len(points)) < len(self.points), 1.0, _HARD_WEIGHT)
-        samples, exponent = self.domain.samples(points), len(self.domain.box) / 3
-        objective = Objective(self.family, samples, weights, exponent, self._softness, self._caution)
-        self._descent.run(objective, self.attempt.evaluations)
+        exponent = len(self.domain.box) / 3
+        for _ in range(2):
+            # Priority sampling: costly points are sure to be taken, and each other one stands for many.
+            costs = soft_margin(self._feared, max(self._softness, 0.01)) ** -exponent
+            costs += costs.mean()
+            priorities = costs / self.generator.random(len(costs))
+            chosen = np.argpartition(-priorities, self.attempt.samples)[: self.attempt.samples]
+            weights = np.maximum(1.0, priorities[chosen].min() / costs[chosen])
+            samples = self._pool.take(chosen)
+            objective = Objective(
+                self.family, samples, weights / weights.sum(), exponent, self._softness, self._caution
+            )
+            start = self._descent.point
+            self._descent.run(objective, self.attempt.evaluations // 2)
+            self._temper(start, exponent)
 
-        pool = np.concatenate([self.domain.draw(2 * len(self.points), self.generator), points])
         # Starts of every rank, since the very worst tend to share one peak.
-        ranks = np.unique(np.geomspace(1, len(pool), 384).astype(int) - 1)
+        ranks = (
+            np.arange(_CLIMBERS) + np.geomspace(1, len(self._growths) - _CLIMBERS, _CLIMBERS).astype(int) - 1
+        )
         self.worst = -np.inf
-        self.avoid(pool[np.argsort(-self.growth(pool))[ranks]])
+        self.avoid(self._pool.points[np.argsort(-self._growths)[ranks]])
 
         self._rounds += 1
-        self._softness = max(0.7 * self._softness, -self.worst / 8, 2e-4)
-        if self._rounds >= _PATIENCE and self.worst >= 0:
-            self._caution *= 0.8
+        # Failures among the chosen samples call for a bolder metric. Others only call for more rounds.
+        seen = growth(self._parameters, samples).max()
+        if seen > -0.5 * self._softness:
+            self._softness = max(0.8 * self._softness, 3e-4)
+        if self._rounds >= _PATIENCE and seen >= 0:
+            self._caution *= 0.85
+
+    def _temper(self, start: Array, exponent: float) -> None:
+        """Go back toward `start` while that lowers the cost on the whole pool, which the descent did not see."""
+        self._feared -= 0.1 * (self._feared - self._growths)
+        stride, least = self._descent.point - start, np.inf
+        for share in (1.0, 0.5, 0.25):
+            growths = growth(self.family.unpack(start + share * stride), self._pool)
+            self._feared = np.maximum(self._feared, growths.clip(max=0.0))
+            cost = (soft_margin(growths, self._softness) ** -exponent).sum()
+            if cost > 0.7 * least:
+                return
+            self._descent.point, self._growths, least = start + share * stride, growths, cost
 
     def avoid(self, starts: Array) -> None:
-        """Climb from these points to where the metric does worst, and keep those places for later rounds."""
-        points = np.concatenate([climb(self.growth, starts, self.generator, 30), self.hard])
-        growths = np.nan_to_num(self.growth(points), nan=np.inf)
-        self.worst = max(self.worst, float(growths.max()))
-        order = np.argsort(-growths)
-        # One point for each place, so that a single peak does not crowd out the rest.
-        places = np.round(
-            4
-            * points[order]
-            * np.r_[self.domain.state_box.radius / self.domain.lengths, [1] * len(self.domain.input_range)]
-        )
-        _, distinct = np.unique(places, axis=0, return_index=True)
-        self.hard = points[order[np.sort(distinct)[: len(self.points)]]]
+        """Climb from these points to where the metric does worst, and watch those places from now on."""
+        parameters = self._parameters
+
+        def score(points: Array) -> Array:
+            return growth(parameters, self.domain.samples(points))[: len(points)]
+
+        peaks = self.domain.samples(climb(score, starts, self.generator, 24))
+        growths = growth(parameters, peaks)
+        self.worst, self.peaks = max(self.worst, float(growths.max())), peaks.points[np.argsort(-growths)]
+        self._feared = np.concatenate([self._feared, growths.clip(max=0.0)])
+        self._pool, self._growths = self._pool.joined(peaks), np.concatenate([self._growths, growths])

@@ -13,13 +13,18 @@ from .stretch import Stretch, stretch
 # cells changes by less than half when any one of these is tripled.
 _STEEPNESS, _CURVATURE, _BOWL, _SHAPE = 0.3, 0.1, 0.1, 0.2
 _DISTORTION, _CONDITION = 0.3, 0.3
-_LEVEL = 1.0
-"""For the variance of v, which costs few cells but makes μ large."""
+_LEVEL, _TAIL = 1.0, 0.25
+"""For the second and fourth moments of v, which cost few cells but make μ large."""
 
 
 def growth(parameters: Parameters, samples: Samples) -> Array:
     """log ‖L(f) J L(x)⁻¹‖₂ at each sample. The metric contracts where it is negative."""
-    return _forward(parameters, samples, 11)[0]
+    return np.nan_to_num(_forward(parameters, samples, 11)[0], nan=1e3).clip(-1e3, 1e3)
+
+
+def soft_margin(growths: Array, softness: float) -> Array:
+    """−growth where that is well above the softness, and always positive."""
+    return 0.5 * (np.sqrt(growths**2 + 4 * softness**2) - growths) + 1e-12
 
 
 def _forward(p: Parameters, samples: Samples, squarings: int) -> tuple[Array, Array, Array, Stretch]:
@@ -56,18 +61,16 @@ class Objective:
         count, shaping = len(rates), self.family.shaping
 
         thrift = _LEVEL * self.caution**0.25
-        root = np.sqrt(rates**2 + 4 * self.softness**2)
-        costs = self.weights * (0.5 * (root - rates)) ** -self.exponent
-        by_rate = costs * (self.exponent / costs.sum()) / root
-        centred, by_distortion = (
-            levels[:count] - levels[:count].mean(),
-            _DISTORTION * self.caution * self.exponent / (2 * n * count),
-        )
-        value = (
-            np.log(costs.sum()) + by_distortion * found.distortion.sum() + thrift * centred @ centred / count
-        )
+        margins = soft_margin(rates, self.softness)
+        costs = self.weights * margins**-self.exponent
+        by_rate = costs * (self.exponent / costs.sum()) / (2 * margins + rates)
+        centred = levels[:count] - self.weights @ levels[:count]
+        by_distortion = _DISTORTION * self.caution * self.exponent / (2 * n) * self.weights
+        value = np.log(costs.sum()) + by_distortion @ found.distortion
+        value += thrift * self.weights @ (centred**2 * (1 + _TAIL * centred**2))
 
-        by_level = np.concatenate([2 * thrift / count * centred - by_rate, by_rate])
+        by_centred = thrift * self.weights * centred * (2 + 4 * _TAIL * centred**2)
+        by_level = np.concatenate([by_centred - by_centred.sum() * self.weights - by_rate, by_rate])
         by_shape = np.hstack(
             [found.by_before * by_rate + by_distortion * found.distortion_by_before, found.by_after * by_rate]
         )

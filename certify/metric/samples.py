@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...models.box import Array, Box
 from ...models.graph import Model
@@ -16,12 +17,26 @@ from ...verification.metric.lanes import WIDTH
 
 
 class Samples(NamedTuple):
-    """Samples run along the last axis."""
+    """A multiple of WIDTH points, with what the fit needs to know about each."""
 
+    points: Array
     states: Array
-    """(n, 2·count): x and then f(x, u), in units of `Domain.lengths` from the centre."""
+    """(n, 2·count): every x and then every f(x, u), in units of `Domain.lengths` from the centre."""
     jacobians: Array
     """(n², count), in the model's own units."""
+
+    def take(self, chosen: NDArray[np.intp]) -> Samples:
+        both = np.concatenate([chosen, chosen + len(self.points)])
+        return Samples(
+            self.points[chosen], self.states.take(both, axis=1), self.jacobians.take(chosen, axis=1)
+        )
+
+    def joined(self, other: Samples) -> Samples:
+        (before, after), (more_before, more_after) = np.hsplit(self.states, 2), np.hsplit(other.states, 2)
+        states = np.hstack([before, more_before, after, more_after])
+        return Samples(
+            np.vstack([self.points, other.points]), states, np.hstack([self.jacobians, other.jacobians])
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +74,13 @@ class Domain:
         return (states - self.state_box.centre) / self.state_box.radius
 
     def samples(self, points: Array) -> Samples:
+        """The first few points are repeated to fill whole vectors."""
+        points = np.resize(points, (len(points) + -len(points) % WIDTH, points.shape[1]))
         linear = linearise(self.model, *self.split(points))
         states = (
             np.concatenate([self.split(points)[0], linear.next_state]) - self.state_box.centre
         ) / self.lengths
-        return Samples(states.T.copy(), linear.a.reshape(len(points), -1).T.copy())
+        return Samples(points, states.T.copy(), linear.a.reshape(len(points), -1).T.copy())
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
         """Points of the box and its faces, and points that the model reaches from them, up to equilibria."""
@@ -78,6 +95,13 @@ class Domain:
             moving = 2 * moving // 3
         switched = points[: count // 2 : 2, n:]
         switched[:] = generator.permutation(switched)
+        # A state far from what is usual, beside others that are usual, is where an LSTM stretches most.
+        mixed, usual = points[-count // 4 :], points[generator.integers(count // 2, size=-(-count // 4))]
+        usual = usual + generator.standard_cauchy(usual.shape) * np.minimum(0.1, 0.5 / self.box.radius)
+        mixed[:] = np.where(generator.random(mixed.shape) < 0.5, mixed, usual)
+        near = points[count // 2 : -count // 4 : 2]
+        zero = (generator.normal(size=near.shape) - self.box.centre) / self.box.radius
+        near[:] = np.where((self.box.radius > 2) & (generator.random(near.shape) < 0.6), zero, near)
         return generator.permutation(np.clip(points, -1, 1))
 
 
@@ -86,17 +110,14 @@ def climb(
 ) -> Array:
     """Move each point toward a local maximum of the score, by random steps of a length that adapts."""
     points, best = points.copy(), score(points)
-    lengths = np.full((len(points), 1), 0.1)
+    lengths = np.full((len(points), 1), 0.2)
     for _ in range(steps):
-        moves = generator.normal(size=points.shape) * (generator.random(points.shape) < 0.5)
+        moves = generator.normal(size=points.shape) * generator.choice(
+            [0.0, 0.0, 0.1, 1.0, 1.0], points.shape
+        )
         trials = np.clip(points + lengths * moves, -1, 1)
         scores = score(trials)
         better = scores > best
         points[better], best[better] = trials[better], scores[better]
         lengths *= np.where(better, 1.5, 0.87)[:, None]
     return points
-
-
-def whole_vectors(points: Array) -> Array:
-    """The points, with the first few repeated to make a multiple of the vector width."""
-    return np.resize(points, (-(-len(points) // WIDTH) * WIDTH, points.shape[1]))

@@ -59,7 +59,9 @@ def search_metric(
     from .campaign import Campaign
     from .samples import Domain
 
-    campaign = Campaign(Domain(model, state_box, input_range), plan_for(axes, effort), seed, progress)
+    domain = Domain(model, state_box, input_range)
+    wide = bool((state_box.radius > 3 * domain.lengths).any())
+    campaign = Campaign(domain, plan_for(axes, effort, wide=wide), seed, progress)
     try:
         # A trial step of the fit may overflow. The descent then takes a shorter one.
         with np.errstate(all="ignore"):
