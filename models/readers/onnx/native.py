@@ -36,7 +36,7 @@ def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[
     inputs: list[Any] = [scope[name] if name else None for name in node.input] + [None] * 5
     sequence, weights, recurrent, bias, lengths, *starts, peepholes = inputs[:8]
     if interpreter.surveying:
-        return interpreter.opaque(node, inputs, describe(node))
+        return interpreter.opaque(node, inputs[: len(node.input)], describe(node))
     options = settings(node, build_cell, without=_FOREIGN[node.op_type])
     if any(isinstance(value, Unknown) or is_traced(value) for value in (weights, recurrent, bias, peepholes)):
         raise InputError(

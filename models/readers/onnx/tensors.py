@@ -136,13 +136,13 @@ class Trace:
         rows = [operand.reshape(-1, operand.shape[-1]) for operand in operands]
         traced = [row for row in rows if is_traced(row)]
         time, sample = (np.max([r[key].max(axis=1) for r in traced], axis=0) for key in ("time", "sample"))
-        views: list[tuple[np.ndarray, ...]] = []
+        views: list[list[np.ndarray]] = []
         for row in rows:
             if is_traced(row):
                 lags = np.where(row["time"] == ANY, 0, time[:, None] - row["time"])
-                views.append((row["slot"], lags, (row["sample"] != ANY) & (row["sample"] != sample[:, None])))
+                views.append([row["slot"], lags, (row["sample"] != ANY) & (row["sample"] != sample[:, None])])
             else:
-                views.append((row,))
+                views.append([row])
         examples, kinds = _distinct_rows([array for view in views for array in view])
         slots = []
         for index in examples:
