@@ -19,8 +19,9 @@ def blocks(page):
 
 
 def run_shell(script):
-    for line in script.replace("\\\n", " ").splitlines():
-        words = shlex.split(line, comments=True)
+    # A command is one line, or runs to the end of its here-document.
+    for line in re.findall(r"[^\n]*<<'END'\n.*?\nEND|[^\n]+", script.replace("\\\n", " "), re.S):
+        words = shlex.split(line.splitlines()[0], comments=True)
         if words[:1] == ["rnncert"] and not re.search(r"[|>&;*$]", re.sub(r"'.*?'|\".*?\"|#.*", "", line)):
             # In this process, which has the compiled code loaded already.
             assert main(words[1:]) in (0, 1), line
