@@ -157,6 +157,10 @@ def test_products_and_compositions_keep_every_remainder(signs):
         return t.product(t.product(x, x), x, signs[0])
 
     a, b = signs
+    check(
+        lambda t, x, y: [(b, t.apply(curves.RELU, t.product(x, y, a)), ONE)],
+        lambda x, y: b * max(a * x * y, 0),
+    )
     check(lambda t, x, y: [(b, t.product(x, y, a), y)], lambda x, y: a * b * x * y * y)
     check(lambda t, x, y: [(b, y, t.product(x, x, a))], lambda x, y: a * b * x * x * y)
     check(lambda t, x, y: [(b, cube(t, x), cube(t, y))], lambda x, y: b * (x * y) ** 3)
@@ -244,6 +248,13 @@ def test_a_broken_basis_proves_nothing(entry):
     program = claims.lower_claim(metric, Box(-np.ones(2), np.ones(2)), 1.5)
     bases = [[entry, 0, 0, 1], [1, 0, 0, entry], [1, entry, entry, 1], [entry] * 4]
     assert PROVED not in Examiner(program)(np.array([[0, 0, 1, 1, *basis] for basis in bases], dtype=float))
+
+
+def test_a_claim_without_margin_is_given_up_before_its_cells_are_rounded():
+    corner = scalar_claim(lambda t, x, y: [(1.0, x, ONE), (1.0, y, ONE), (2.0, ONE, ONE)])
+    outcome = bisection.bisect(corner, 20_000)
+    assert not outcome.complete
+    assert len(outcome.stuck) and (outcome.stuck > -1).all()
 
 
 def test_only_the_same_claim_is_remembered():
