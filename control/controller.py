@@ -41,9 +41,10 @@ class Nmpc:
     def reset(self, state: ArrayLike | None = None) -> None:
         """Start afresh from this state, or the design's, or else at rest at the next measurement."""
         state = self.design.blueprint.initial_state if state is None else state
-        self._start = None if state is None else signal_vector(state, self.model.state_names, "initial state")
-        if self._start is not None and not self.design.state_box.contains(self._start):
+        start = None if state is None else signal_vector(state, self.model.state_names, "initial state")
+        if start is not None and not self.design.state_box.contains(start):
             raise InputError("The initial state lies outside the certified state box. Choose one inside it.")
+        self._start = start
         self.observer: Observer | None = None
         self.plan: Plan | None = None
         self.target: Target | None = None

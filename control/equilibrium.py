@@ -11,6 +11,7 @@ from ..models.simulation import linearise, rollout
 
 _SAMPLES = 128
 _NEWTON_STEPS = 60
+_FAR = 1e7
 _REACHED = 1e-9
 """The largest miss that counts as reaching a set-point, as a share of the output range."""
 
@@ -65,6 +66,10 @@ class Equilibria:
 
     def target(self, setpoint: Array, near: Equilibrium | None = None) -> Target:
         """The equilibrium whose output is nearest, with each output measured as a share of its range."""
+        # From further away, all equilibria are equally near in floating point.
+        asked, centre = setpoint, self.output_range.centre
+        if (distance := self._miss(asked, centre)) > _FAR:
+            setpoint = centre + (asked - centre) * (_FAR / distance)
         found = None if near is None else self._approach(setpoint, near)
         least = np.inf if found is None else self._miss(setpoint, found.output)
         if least > _REACHED:
@@ -76,7 +81,7 @@ class Equilibria:
                     if (miss := self._miss(setpoint, other.output)) < least:
                         found, least = other, miss
         assert found is not None
-        return Target(setpoint, found, bool(least <= _REACHED))
+        return Target(asked, found, bool(least <= _REACHED))
 
     def inverse_gain(self, equilibrium: Equilibrium) -> Array:
         """The least-squares inverse of the static gain, with signals measured as shares of their ranges."""

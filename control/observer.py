@@ -19,18 +19,21 @@ class Observer:
 
         self.detector, self.mu, self.rate = detector, detector.mu, detector.rate
         self._advance, self._tape = advance, lower(detector.graph, "outputs", wide=False).load()
-        self._earlier = np.full(detector.graph.output_size, np.nan) if measurement is None else measurement
+        self._earlier = np.full(detector.graph.output_size, np.nan if measurement is None else measurement)
         self.estimate = self._projected(np.array(estimate, dtype=np.float64).reshape(len(detector.box)))
 
     def update(self, inputs: Array, measurement: Array) -> Array:
         """Take the input that was applied and the output that followed. NaN marks a missing measurement."""
+        measurement = np.array(measurement, dtype=np.float64)
         if self.detector.delayed:
             measurement, self._earlier = self._earlier, measurement
         present = np.isfinite(measurement)
         if not present.all():
             prediction = self._step(inputs, np.zeros(len(measurement)))[1]
-            measurement = np.where(present, measurement, prediction)
-        self.estimate = self._projected(self._step(inputs, measurement)[0])
+            # Part of a gain is another gain, which no checker has seen.
+            measurement = np.where(present & self.detector.per_output, measurement, prediction)
+        if np.isfinite(following := self._step(inputs, measurement)[0]).all():
+            self.estimate = self._projected(following)
         return self.estimate
 
     def _step(self, inputs: Array, measurement: Array) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from ..verification.evidence import Rejected
 from ..verification.interval import Interval
 from ..verification.small_gain import SmallGainEvidence, check_form
 
-_ROUNDS = 3
+_ROUNDS = 2
 _WEIGHT = 0.3
 
 
@@ -66,26 +66,30 @@ def correction_observer(
     if (slope := output_slope(model, input_range)) is None:
         return None
     inputs, found = with_free(input_range, model.output_size), []
+    multipliers = proof.multipliers
 
-    def attempt(gain: Array, start: SmallGainEvidence) -> SmallGainEvidence | None:
-        shown = small_gain_proof(state_observer(model, gain), state_box, inputs, start, improve=rounds > 0)
-        if shown is not None:
+    def suits_the_model(shown: SmallGainEvidence) -> bool:
+        """Without a measurement the observer is the model, and switching between the two needs one metric."""
+        starts = shown.model_copy(update={"multipliers": multipliers}), shown
+        return any(small_gain_proof(model, state_box, input_range, one, improve=False) for one in starts)
+
+    def attempt(gain: Array, start: SmallGainEvidence, refit: bool) -> SmallGainEvidence | None:
+        shown = small_gain_proof(state_observer(model, gain), state_box, inputs, start, improve=refit)
+        if shown and (not refit or suits_the_model(shown)):
             found.append(CorrectionEvidence(gain=gain.tolist(), proof=shown))
         return shown
 
     # An NNARX's state is past measurements, so each may simply take the place of its prediction.
-    is_nnarx = [layer.kind for layer in recognise(model)] == ["nnarx"]
-    if rounds and is_nnarx and attempt((weight or 1.0) * np.linalg.pinv(slope).astype(float), proof):
-        return found[0]
+    if rounds and [layer.kind for layer in recognise(model)] == ["nnarx"]:
+        for refit in (False, True):
+            if attempt((weight or 1.0) * np.linalg.pinv(slope).astype(float), proof, refit) and found:
+                return found[0]
     weight = _WEIGHT if weight is None else weight
-    for _ in range(max(rounds, 1)):
+    for refit in [False] + [True] * rounds:
         inverse = np.linalg.inv(proof.metric)
         gain = weight * inverse @ np.linalg.pinv(slope @ inverse, rcond=1e-6)
         # A curved head may bear only a part of the gain.
-        shown = next(filter(None, (attempt(share * gain, proof) for share in (1.0, 0.3, 0.1))), None)
-        if shown is None:
-            break
-        proof = shown
+        proof = next(filter(None, (attempt(share * gain, proof, refit) for share in (1.0, 0.3, 0.1))), proof)
     return min(found, key=lambda e: settling_time(np.linalg.cond(e.proof.metric), e.proof.rate), default=None)
 
 

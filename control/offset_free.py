@@ -49,7 +49,8 @@ class IntegralNmpc(Nmpc):
         margin = self.design.blueprint.gain_margin
         local = (
             f"At each set-point, the integral gain is set to at most 1/{margin:g} of the largest for "
-            "which the linearised loop on the model is stable. That is a local test, made in floating point."
+            "which the linearised loop on the model is stable, or to zero if none is. That is a local "
+            "test, made in floating point."
         )
         return super().conditions + Conditions((local,), (_WITH_A_PLANT,))
 
@@ -57,6 +58,8 @@ class IntegralNmpc(Nmpc):
         super().reset(state)
         self.integral = np.zeros(self.model.input_size)
         """What is added to the equilibrium's input."""
+        self.idle_steps = 0
+        """The steps at set-points where no integral gain is stable, so that an offset stays."""
         self._nominal_solver, self._nominal = self._new_solver(), None
         self._tuned_for: Equilibrium | None = None
         self._goal: Equilibrium | None = None
@@ -74,6 +77,7 @@ class IntegralNmpc(Nmpc):
                 aim,
                 inverse * largest / (self.design.blueprint.gain_margin or np.inf),
             )
+        self.idle_steps += not self._gain.any()
         self._goal = self.equilibria.at(aim.input + self.integral, self._goal)
         # Anti-windup: the integrator keeps only what the input limits let through.
         self.integral = self._goal.input - aim.input

@@ -70,6 +70,8 @@ class Detector:
     """The projection onto the box is in the norm ‖metric·x‖₂; without one it is a clip."""
     delayed: bool = False
     """Whether y is the measurement from before u acted, and not the newest."""
+    per_output: bool = False
+    """Whether each output corrects a state of its own, so that any of them may be missing."""
 
 
 def check_detector(
@@ -116,7 +118,7 @@ def _check_disturbance(
     rate = cascade.soonest_rate()
     require(cascade.mu(rate) < np.inf, "the output has no finite gain from the state")
     box = with_free(state_box, model.output_size)
-    return Detector(disturbance_observer(model, weight), box, cascade.mu(rate), rate)
+    return Detector(disturbance_observer(model, weight), box, cascade.mu(rate), rate, per_output=True)
 
 
 def _check_gates(evidence: GateEvidence, model: Model, state_box: Box, input_range: Box) -> Detector:

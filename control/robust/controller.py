@@ -60,12 +60,13 @@ class RobustNmpc(Nmpc):
             f"the outputs is {described(names, check.largest_output_disturbance)}.",
         )
         push, error = problem.state_disturbance.max(), max(problem.terms.initial_error)
+        start = f"inside the certified state box, and within {error:.3g} of" if error else "at"
         assumed = (
             "The plant is the model plus an output disturbance of at most "
             f"{described(names, problem.output_disturbance)}"
             + (f" and a state disturbance of at most {push:.3g}." if push else ".")
             + (f" That bound is statistical: {check.basis}." if check.basis else ""),
-            f"It starts {f'within {error:.3g} of' if error else 'at'} the stated initial state.",
+            f"It starts {start} the stated initial state.",
         )
         return super().conditions + Conditions(checked, assumed)
 
@@ -83,8 +84,7 @@ class RobustNmpc(Nmpc):
         self.surprises += bool(
             (abs(measurement - self.plan.outputs[0]) > tube.surprise(self.error_bound) * (1 + 1e-9)).any()
         )
-        # The tube covers a whole correction or none.
-        observer.update(inputs, measurement if np.isfinite(measurement).all() else measurement * np.nan)
+        observer.update(inputs, measurement)
         self.error_bound = tube.next_error(self.error_bound)
 
     def _decide(self, estimate: Array, measurement: Array, setpoint: Array) -> Plan:

@@ -107,6 +107,10 @@ def test_bad_measurements_never_give_a_bad_input_and_are_forgotten(scheme):
     np.testing.assert_allclose(run(controller, setpoint, 300)[1][-1], setpoint, atol=1e-6)
 
 
+def test_a_masked_reading_is_missing():
+    assert np.isnan(build().plausible(np.ma.array([0.0, 0.1], mask=[1, 0]))).tolist() == [True, False]
+
+
 def test_a_bad_setpoint_or_size_is_refused_and_changes_nothing():
     controller = build()
     controller.step(None, [0.0, 0.0])

@@ -40,6 +40,13 @@ def test_an_unreachable_setpoint_gets_the_nearest_output(setpoint):
     assert misses[-1] <= misses.min() + 1e-8
 
 
+def test_a_setpoint_too_far_for_floating_point_keeps_its_direction():
+    equilibria = equilibria_of(random_model("gru_after", scale=0.3))
+    np.testing.assert_allclose(
+        equilibria.target(np.array([1e30])).equilibrium.output, equilibria.output_range.high
+    )
+
+
 def test_the_search_leaves_a_wrong_valley():
     graph = GraphBuilder(1)
     state = graph.state("cubic", "x", 2)

@@ -155,3 +155,21 @@ def test_the_projection_brings_no_state_of_the_box_further_away(seed):
     before, after = (np.linalg.norm((point - states) @ metric.T, axis=1) for point in (outside, inside))
     assert box.contains(inside)
     assert (after <= before + 1e-12).all()
+
+
+@pytest.mark.parametrize(
+    ("dynamics", "head", "weight", "readings"),
+    [
+        ([[0.6, -0.7], [0.7, 0.6]], [[1, 0], [1, 0.05]], None, [[np.nan, 0.0]]),
+        ([[-0.152, -0.993], [0.807, -1.183]], [[-0.713, 0.621]], 1.0, [[np.nan], [np.nan], [0.0]]),
+    ],
+    ids=["a dead sensor", "a slow sensor"],
+)
+def test_the_error_shrinks_with_gaps_in_the_measurements(dynamics, head, weight, readings):
+    graph = GraphBuilder(1)
+    state = graph.state("linear", "x", 2)
+    graph.update(state, graph.affine((dynamics, state), ([[1.0], [1.0]], graph.input)))
+    result = prove(graph.build(graph.affine((head, state))), "-1:1")
+    observer = Observer(detector_of(result, choose_observer(result, "small-gain", weight)), [1.0, -1.0])
+    estimates = [observer.estimate] + [observer.update([0.0], reading) for reading in readings * 40]
+    assert (np.diff(np.linalg.norm(estimates @ observer.detector.metric.T, axis=1)) < 0).all()

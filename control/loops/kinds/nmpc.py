@@ -8,8 +8,9 @@ from ...blueprint import OffsetFree
 from ...building import nmpc
 from ...bundle import save_controller
 from ...controller import Nmpc
+from ...offset_free import IntegralNmpc
 from ...tuning import ObserverMethod
-from . import Kind, Task
+from . import Findings, Kind, Task
 
 Weight: TypeAlias = float | list[float] | list[list[float]]
 
@@ -45,3 +46,10 @@ class Settings(CostSettings):
 
     def build(self, task: Task) -> Nmpc:
         return nmpc(task.model, task.input_range, **self.arguments(task))
+
+    def findings(self, controller: Nmpc) -> Findings:
+        if isinstance(controller, IntegralNmpc) and controller.idle_steps:
+            return Findings(
+                (f"At {controller.idle_steps} steps no integral gain was stable, so none acted.",)
+            )
+        return Findings()
