@@ -1,0 +1,91 @@
+"""Robust and plain NMPC under random and optimised disturbances, on the task of examples/loops/robust.toml.
+
+The plant is the tank's model plus the output disturbance, so that its bound holds exactly.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from timing import print_table
+
+from rnncert.control import Nmpc, check_robust, nmpc, robust_nmpc
+from rnncert.models.box import Array, parse_range
+from rnncert.models.loading import load
+from rnncert.models.measurement import readout
+from rnncert.models.simulation import step
+
+MODEL = Path(__file__).parents[1] / "examples/loops/quadtank.onnx"
+LIMITS = parse_range("0.55:0.85,0.59:0.75", 2)
+SETPOINTS = np.repeat([[0.83, 0.7], [0.57, 0.65]], 30, axis=0)
+SETTINGS = {"initial_input": [1.63, 2.0], "m": 100}
+NOISE = 0.015
+CLIMBS = 40
+
+
+class Trial:
+    """A disturbance has a row for each step, in shares of the bound."""
+
+    def __init__(self, controller: Nmpc) -> None:
+        self.controller = controller
+
+    def excess(self, disturbance: Array) -> Array:
+        """How far the outputs go past the two lower and the two upper limits at each step. Negative is inside."""
+        self.controller.reset()
+        state, outputs = np.array(self.controller.design.blueprint.initial_state), [None]
+        for setpoint, row in zip(SETPOINTS, NOISE * disturbance, strict=True):
+            inputs = self.controller.step(outputs[-1], setpoint)
+            state, output = step(self.controller.design.measured, state, inputs)
+            outputs.append(output + row)
+        return np.hstack([LIMITS.low - outputs[1:], outputs[1:] - LIMITS.high])
+
+    def random(self, count: int) -> Array:
+        """Uniform noise, and corners of the box that are held for up to 30 steps, by turns."""
+        generator, worst = np.random.default_rng(0), []
+        for index in range(count):
+            drawn = generator.uniform(-1, 1, SETPOINTS.shape)
+            held = np.repeat(np.sign(drawn), generator.integers(1, 31), axis=0)[: len(drawn)]
+            worst.append(self.excess(held if index % 2 else drawn).max())
+        return np.array(worst)
+
+    def optimised(self) -> Array:
+        """For each limit, hill climbing over the box's corners, which sets a stretch of one signal at a time."""
+        generator, worst = np.random.default_rng(0), []
+        for limit in range(4):
+            # Mislead the observer first, and then push the other way at the closest approach.
+            best = np.zeros(SETPOINTS.shape)
+            best[:, limit % 2] = 1 if limit < 2 else -1
+            best[self.excess(best)[:, limit].argmax() :, limit % 2] *= -1
+            reached = self.excess(best)[:, limit].max()
+            for _ in range(CLIMBS):
+                trial, (first, last) = best.copy(), np.sort(generator.integers(-10, len(best) + 10, 2)).clip(0)
+                trial[first:last, generator.integers(2)] = generator.choice([-1, 1])
+                if (found := self.excess(trial)[:, limit].max()) > reached:
+                    best, reached = trial, found
+            worst.append(reached)
+        return np.array(worst)
+
+
+def rows(controllers: dict[str, tuple[Nmpc, int]]) -> Iterator[list[object]]:
+    for name, (controller, count) in controllers.items():
+        random, optimised = Trial(controller).random(count), Trial(controller).optimised()
+        counts = (f"{(worst > 0).sum()} of {len(worst)}" for worst in (random, optimised))
+        yield [name, *counts, 1e3 * float(random.max()), 1e3 * float(optimised.max())]
+
+
+@threadpool_limits.wrap(1)
+def main() -> None:
+    model = load(MODEL)
+    robust = robust_nmpc(model, output_limits=LIMITS, output_disturbance=NOISE, **SETTINGS)
+    header = ["NMPC", "random runs that violate", "optimised ones", "furthest past a limit, mm: random", "optimised"]
+    print_table(header, rows({"robust": (robust, 1000), "plain": (nmpc(model, **SETTINGS), 100)}))
+    pushed = check_robust(model, output_limits=LIMITS, output_disturbance=0, state_disturbance=1e-7, **SETTINGS)
+    check = robust.check
+    largest = check.largest_output_disturbance[0], pushed.largest_state_disturbance[0]
+    header = ["tightening, share of the range", "largest output disturbance, m", "largest state disturbance"]
+    print_table(header, [[check.tightening_share, *map(float, largest)]])
+
+
+if __name__ == "__main__":
+    main()
