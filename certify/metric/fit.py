@@ -8,7 +8,7 @@ from .descent import Descent
 from .family import Family, Parameters
 from .objective import Objective, growth, soft_margin
 from .plans import Attempt
-from .samples import Domain, climb
+from .samples import Domain, Samples, climb
 
 _POOL = 12
 """How many points are watched for each one that a round descends on."""
@@ -31,6 +31,7 @@ class Fit:
         """The largest growth that each point has shown lately."""
         self._descent = Descent(self.family.start(self._pool.states, generator))
         self._softness, self._caution, self._rounds = 0.05, attempt.caution, 0
+        self._exponent = len(domain.box) / 3
 
     @property
     def metric(self) -> Metric:
@@ -41,48 +42,24 @@ class Fit:
         return self.family.unpack(self._descent.point)
 
     def improve(self) -> None:
-        exponent = len(self.domain.box) / 3
+        """One round: descend, look for where the new metric does worst, and adapt the objective."""
         for _ in range(2):
-            # Priority sampling: costly points are sure to be taken, and each other one stands for many.
-            costs = soft_margin(self._feared, max(self._softness, 0.01)) ** -exponent
-            costs += costs.mean()
-            priorities = costs / self.generator.random(len(costs))
-            chosen = np.argpartition(-priorities, self.attempt.samples)[: self.attempt.samples]
-            weights = np.maximum(1.0, priorities[chosen].min() / costs[chosen])
-            samples = self._pool.take(chosen)
+            samples, weights = self._chosen_samples()
             objective = Objective(
-                self.family, samples, weights / weights.sum(), exponent, self._softness, self._caution
+                self.family, samples, weights, self._exponent, self._softness, self._caution
             )
             start = self._descent.point
             self._descent.run(objective, self.attempt.evaluations // 2)
-            self._temper(start, exponent)
+            self._temper(start)
+        self.worst, self._rounds = -np.inf, self._rounds + 1
+        self.avoid(self._suspicious_points())
 
-        # Starts of every rank, since the very worst tend to share one peak.
-        ranks = (
-            np.arange(_CLIMBERS) + np.geomspace(1, len(self._growths) - _CLIMBERS, _CLIMBERS).astype(int) - 1
-        )
-        self.worst = -np.inf
-        self.avoid(self._pool.points[np.argsort(-self._growths)[ranks]])
-
-        self._rounds += 1
         # Failures among the chosen samples call for a bolder metric. Others only call for more rounds.
         seen = growth(self._parameters, samples).max()
         if seen > -0.5 * self._softness:
             self._softness = max(0.8 * self._softness, 3e-4)
         if self._rounds >= _PATIENCE and seen >= 0:
             self._caution *= 0.85
-
-    def _temper(self, start: Array, exponent: float) -> None:
-        """Go back toward `start` while that lowers the cost on the whole pool, which the descent did not see."""
-        self._feared -= 0.1 * (self._feared - self._growths)
-        stride, least = self._descent.point - start, np.inf
-        for share in (1.0, 0.5, 0.25):
-            growths = growth(self.family.unpack(start + share * stride), self._pool)
-            self._feared = np.maximum(self._feared, growths.clip(max=0.0))
-            cost = (soft_margin(growths, self._softness) ** -exponent).sum()
-            if cost > 0.7 * least:
-                return
-            self._descent.point, self._growths, least = start + share * stride, growths, cost
 
     def avoid(self, starts: Array) -> None:
         """Climb from these points to where the metric does worst, and watch those places from now on."""
@@ -94,5 +71,34 @@ class Fit:
         peaks = self.domain.samples(climb(score, starts, self.generator, 24))
         growths = growth(parameters, peaks)
         self.worst, self.peaks = max(self.worst, float(growths.max())), peaks.points[np.argsort(-growths)]
-        self._feared = np.concatenate([self._feared, growths.clip(max=0.0)])
         self._pool, self._growths = self._pool.joined(peaks), np.concatenate([self._growths, growths])
+        self._feared = np.concatenate([self._feared, growths.clip(max=0.0)])
+
+    def _chosen_samples(self) -> tuple[Samples, Array]:
+        """Priority sampling: costly points are sure to be taken, and each other one stands for many."""
+        costs = soft_margin(self._feared, max(self._softness, 0.01)) ** -self._exponent
+        costs += costs.mean()
+        priorities = costs / self.generator.random(len(costs))
+        chosen = np.argpartition(-priorities, self.attempt.samples)[: self.attempt.samples]
+        weights = np.maximum(1.0, priorities[chosen].min() / costs[chosen])
+        return self._pool.take(chosen), weights / weights.sum()
+
+    def _temper(self, start: Array) -> None:
+        """Go back toward `start` while that lowers the cost on the whole pool, not just on the chosen."""
+        self._feared -= 0.1 * (self._feared - self._growths)
+        stride, least = self._descent.point - start, np.inf
+        for share in (1.0, 0.5, 0.25):
+            growths = growth(self.family.unpack(start + share * stride), self._pool)
+            self._feared = np.maximum(self._feared, growths.clip(max=0.0))
+            cost = (soft_margin(growths, self._softness) ** -self._exponent).sum()
+            if cost > 0.7 * least:
+                return
+            self._descent.point, self._growths, least = start + share * stride, growths, cost
+
+    def _suspicious_points(self) -> Array:
+        """Points of every rank, since the very worst share one peak; and fresh, unfitted ones."""
+        ranks = np.geomspace(1, len(self._growths) - _CLIMBERS, _CLIMBERS).astype(int) - 1
+        watched = np.argsort(-self._growths)[ranks + np.arange(_CLIMBERS)]
+        fresh = self.domain.samples(self.domain.draw(4 * self.attempt.samples, self.generator))
+        suspicious = np.argsort(-growth(self._parameters, fresh))[:_CLIMBERS:2]
+        return np.vstack([self._pool.points[watched], fresh.points[suspicious]])

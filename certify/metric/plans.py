@@ -9,8 +9,7 @@ from ..results import Effort
 
 QUICK_AXES = 6
 WORTHWHILE_AXES = 8
-HOPELESS_AXES = 10
-"""The most states and inputs for the default effort, for a likely proof, and for any advice to try."""
+"""The most states and inputs for the default effort, and for a likely proof."""
 
 
 class Attempt(NamedTuple):

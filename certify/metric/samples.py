@@ -15,6 +15,9 @@ from ...models.graph import Model
 from ...models.simulation import linearise, step
 from ...verification.metric.lanes import WIDTH
 
+_STRIDES = (0.0, 0.0, 0.1, 1.0, 1.0)
+"""A random step leaves some axes alone, which lets a point slide along a face of the box."""
+
 
 class Samples(NamedTuple):
     """A multiple of WIDTH points, with what the fit needs to know about each."""
@@ -70,39 +73,40 @@ class Domain:
         values = self.box.centre + self.box.radius * points
         return values[:, : len(self.state_box)], values[:, len(self.state_box) :]
 
-    def scaled(self, states: Array) -> Array:
-        return (states - self.state_box.centre) / self.state_box.radius
-
     def samples(self, points: Array) -> Samples:
         """The first few points are repeated to fill whole vectors."""
         points = np.resize(points, (len(points) + -len(points) % WIDTH, points.shape[1]))
-        linear = linearise(self.model, *self.split(points))
-        states = (
-            np.concatenate([self.split(points)[0], linear.next_state]) - self.state_box.centre
-        ) / self.lengths
+        states, inputs = self.split(points)
+        linear = linearise(self.model, states, inputs)
+        states = (np.concatenate([states, linear.next_state]) - self.state_box.centre) / self.lengths
         return Samples(points, states.T.copy(), linear.a.reshape(len(points), -1).T.copy())
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
-        """Points of the box and its faces, and points that the model reaches from them, up to equilibria."""
-        n = len(self.state_box)
+        """Points of the box and its faces, points that the model reaches from them, and blends of the two."""
         points = generator.uniform(-1, 1, (count, len(self.box)))
         points = np.clip(points * generator.choice([1.0, 1.3, 2.5], (count, 1)), -1, 1)
-        moving = count // 2
-        for steps in (1, 2, 4, 8, 16, 64):
-            part = points[:moving]
-            for _ in range(steps):
-                part[:, :n] = self.scaled(step(self.model, *self.split(part))[0])
-            moving = 2 * moving // 3
-        switched = points[: count // 2 : 2, n:]
-        switched[:] = generator.permutation(switched)
-        # A state far from what is usual, beside others that are usual, is where an LSTM stretches most.
-        mixed, usual = points[-count // 4 :], points[generator.integers(count // 2, size=-(-count // 4))]
-        usual = usual + generator.standard_cauchy(usual.shape) * np.minimum(0.1, 0.5 / self.box.radius)
+        reached, plain, mixed = np.split(points, [count // 2, 3 * count // 4])
+        self._advance(reached, generator)
+
+        # One state far from what is usual, beside others that are usual, is where an LSTM stretches most.
+        usual = reached[generator.integers(len(reached), size=len(mixed))]
+        usual += generator.standard_cauchy(usual.shape) * np.minimum(0.1, 0.5 / self.box.radius)
         mixed[:] = np.where(generator.random(mixed.shape) < 0.5, mixed, usual)
-        near = points[count // 2 : -count // 4 : 2]
+        # Activations bend near zero, which uniform points of a wide range hardly ever meet.
+        near = plain[::2]
         zero = (generator.normal(size=near.shape) - self.box.centre) / self.box.radius
         near[:] = np.where((self.box.radius > 2) & (generator.random(near.shape) < 0.6), zero, near)
         return generator.permutation(np.clip(points, -1, 1))
+
+    def _advance(self, points: Array, generator: np.random.Generator) -> None:
+        """Run the points for anything from one step to near an equilibrium, then give half a new input."""
+        n, moving = len(self.state_box), points
+        for steps in (1, 2, 4, 8, 16, 64):
+            for _ in range(steps):
+                states, _ = step(self.model, *self.split(moving))
+                moving[:, :n] = (states - self.state_box.centre) / self.state_box.radius
+            moving = moving[: 2 * len(moving) // 3]
+        points[::2, n:] = generator.permutation(points[::2, n:])
 
 
 def climb(
@@ -112,9 +116,7 @@ def climb(
     points, best = points.copy(), score(points)
     lengths = np.full((len(points), 1), 0.2)
     for _ in range(steps):
-        moves = generator.normal(size=points.shape) * generator.choice(
-            [0.0, 0.0, 0.1, 1.0, 1.0], points.shape
-        )
+        moves = generator.normal(size=points.shape) * generator.choice(_STRIDES, points.shape)
         trials = np.clip(points + lengths * moves, -1, 1)
         scores = score(trials)
         better = scores > best

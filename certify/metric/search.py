@@ -10,7 +10,7 @@ from ...models.progress import Progress, silent
 from ...verification.evidence import Rejected
 from ...verification.metric.checker import MOST_AXES, MetricEvidence
 from ..results import Effort
-from .plans import HOPELESS_AXES, QUICK_AXES, WORTHWHILE_AXES, plan_for
+from .plans import QUICK_AXES, WORTHWHILE_AXES, plan_for
 
 _THOROUGH = "--effort thorough"
 
@@ -52,7 +52,7 @@ def search_metric(
         advice = f"{_THOROUGH} takes a few minutes, and {chance} proves a model of this size."
         return MetricOutcome(
             description=f"{untried}the default effort does so up to {QUICK_AXES} states and inputs together.",
-            advice=advice if axes <= HOPELESS_AXES else None,
+            advice=advice,
         )
 
     # LLVM is slow to load, and most checks never get here.
@@ -60,11 +60,11 @@ def search_metric(
     from .samples import Domain
 
     domain = Domain(model, state_box, input_range)
-    wide = bool((state_box.radius > 3 * domain.lengths).any())
-    campaign = Campaign(domain, plan_for(axes, effort, wide=wide), seed, progress)
     try:
         # A trial step of the fit may overflow. The descent then takes a shorter one.
         with np.errstate(all="ignore"):
+            wide = bool((state_box.radius > 3 * domain.lengths).any())
+            campaign = Campaign(domain, plan_for(axes, effort, wide=wide), seed, progress)
             evidence = campaign.run()
     except (Rejected, np.linalg.LinAlgError) as error:
         return MetricOutcome(description=f"The search for a varying metric stopped: {error}.")

@@ -18,6 +18,7 @@ NARROWEST = 2.0**-24
 """A cell is given up at this radius, long before its centre could be rounded."""
 _PIECE, _ROUND = 1024, 32
 """The cells that one thread takes at a time, and the pieces between two looks at the budget."""
+_CROWDED = 2**29
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ def whole_box(program: Program) -> Array:
 
 
 def given_up(cells: Array, outcomes: NDArray[np.int64], axes: int) -> NDArray[np.bool_]:
-    narrow = cells[:, axes : 2 * axes].min(axis=1) < NARROWEST
+    narrow = cells[np.arange(len(cells)), axes + outcomes] < NARROWEST
     return (outcomes == FALSE) | (narrow & (outcomes != PROVED))
 
 
@@ -97,7 +98,9 @@ def halves(cells: Array, chosen: NDArray[np.int64], axes: int) -> Array:
 
 def _take_round(pending: list[Array]) -> list[Array]:
     taken, count = [], 0
-    while pending and count < _PIECE * _ROUND:
+    # Where nothing can be proved, a narrow dive reaches the smallest cells without filling the memory.
+    wanted = _PIECE * _ROUND if sum(cells.nbytes for cells in pending) < _CROWDED else 1
+    while pending and count < wanted:
         taken.append(pending.pop())
         count += len(taken[-1])
     cells = np.concatenate(taken[::-1])

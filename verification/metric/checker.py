@@ -9,7 +9,7 @@ from ...models.progress import Progress, silent
 from ..contraction import Contraction
 from ..evidence import Evidence, as_array, require
 
-MOST_AXES = 12
+MOST_AXES = 10
 """States and inputs together."""
 MOST_FEATURES = 128
 MOST_CELLS = 2**32

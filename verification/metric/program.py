@@ -131,9 +131,10 @@ class Tracer:
     def _record(self, kind: int, terms: list[tuple[float, int, int]], *, full: bool = False) -> int:
         require(len(terms) <= MOST_TERMS, f"a sum has more than {MOST_TERMS} terms")
         degree = max(self._degrees[left] + self._degrees[right] for _, left, right in terms)
-        if not full and (key := (kind, tuple(terms))) in self._known:
+        key = kind, tuple(terms)
+        if not full and key in self._known:
             return self._known[key]
-        self._known[kind, tuple(terms)] = len(self._degrees)
+        self._known[key] = len(self._degrees)
         self._degrees.append(2 if full or kind != SUM else min(degree, 2))
         self._operations[len(self._degrees) - 1] = _Operation(kind, terms)
         return len(self._degrees) - 1
