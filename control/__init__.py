@@ -2,5 +2,5 @@
 
 import lazy_loader
 
-# The names in __init__.pyi load on first use, so that only those made for torch import it.
+# The names in __init__.pyi load on first use, so that only the controllers that learn import the trainer.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -53,6 +53,8 @@ def train_inverse(
     records = [_record(inverse, equilibria, settling, reference_filter, generator) for _ in range(LANES)]
     schedule = Schedule(epochs, decay=(1e-4, 1e-5), random_epochs=0, window=len(records[0].inputs))
     found = fit(series, records, condition=condition, schedule=schedule, seed=seed, progress=progress)
+    if found.interrupted:
+        raise KeyboardInterrupt
     return with_weights(inverse, weight_vector(found.model)), condition.evidence(found.variables)
 
 

@@ -50,6 +50,8 @@ def adapt(
         terms=terms if pull else (),
         schedule=schedule,
     )
+    if found.interrupted:
+        raise KeyboardInterrupt
     return found.model, condition.evidence(np.r_[common.metric, found.variables])
 
 

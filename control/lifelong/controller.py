@@ -77,7 +77,7 @@ class LifelongNmpc:
     @property
     def conditions(self) -> Conditions:
         switches = (
-            "Every adopted model passed these checks. Through all switches, the model and the observer "
+            "Every adopted model passed these checks. Through all switches, the state and its estimate "
             f"forget at the rate ρ = {self.learning.max_rate:.6g}."
         )
         cost = "The optimal cost falls between switches. A switch moves the equilibrium, and may raise it."
@@ -90,7 +90,13 @@ class LifelongNmpc:
         self.history.add(self.model, self.nmpc.estimate, self.nmpc.plausible(measurement), inputs)
         self._sample += 1
         if self._sample % self.learning.interval == 0 and len(self.history) >= self.learning.window // 2:
-            self.offer(*self._proposal())
+            try:
+                proposal = self._proposal()
+            except (ValueError, ArithmeticError) as error:
+                # The plant still needs its input, and the last good model gives it.
+                self.updates.append(Update(self._sample, f"the fit broke down ({type(error).__name__})"))
+            else:
+                self.offer(*proposal)
         return inputs
 
     def offer(self, model: Model, proof: SmallGainEvidence) -> Update:

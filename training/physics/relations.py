@@ -43,9 +43,7 @@ class RelationTest:
     """As a share of the signals' ranges."""
 
     def __str__(self) -> str:
-        outcome = (
-            f"missed in {self.missed_share:.1%} of the samples, by up to {self.worst_miss:.2%} of the range"
-        )
+        outcome = f"missed by up to {100 * self.worst_miss:.2g}% of the range"
         return f"Sampled, not proved: {self.text}: {outcome if self.missed_share else 'never missed'}."
 
 
