@@ -1,6 +1,6 @@
 """Test error of `train` with and without a penalty, as the median of three seeds.
 
-Name data sets on the command line to run only those.
+Silverbox compares structures, with one seed each. Name data sets on the command line to run only those.
 """
 
 import sys
@@ -17,6 +17,7 @@ from rnncert.training import train
 SEEDS = 0, 1, 2
 DEFAULT, FREE, NU = {}, {"penalty": "none"}, {"penalty": "nu"}
 LURE = {"cell": "lure", "units": 12, "lags": 6}
+SMALL_NNARX = {"cell": "nnarx", "lags": 2}
 
 
 def cases() -> dict[str, tuple[dict, list[dict]]]:
@@ -47,8 +48,8 @@ def cases() -> dict[str, tuple[dict, list[dict]]]:
         "exchanger": (named(exchanger[:3000], "q", "th", test=exchanger[3000:]), [DEFAULT, FREE]),
         "tclab": (named(folder / "tclab.txt", heaters, temperatures), [DEFAULT, FREE]),
         "silverbox": (
-            named(silverbox[40650:105712], "V1", "V2", test=silverbox[105712:127400]),
-            [DEFAULT, FREE, {"cell": "nnarx"}, LURE, LURE | FREE],
+            named(silverbox[40650:105712], "V1", "V2", test=silverbox[105712:127400], epochs=20),
+            [LURE, LURE | FREE, DEFAULT, {"cell": "nnarx"}, SMALL_NNARX | FREE, {"units": 3} | FREE],
         ),
     }
 
@@ -57,7 +58,9 @@ def rows(wanted: list[str]) -> Iterator[list[object]]:
     for name, (data, settings) in cases().items():
         for setting in settings if name in wanted or not wanted else ():
             start = time.process_time()
-            runs = [train(**data, **setting, seed=seed) for seed in SEEDS]
+            runs = [
+                train(**data, **setting, seed=seed) for seed in (SEEDS[:1] if name == "silverbox" else SEEDS)
+            ]
             seconds = (time.process_time() - start) / len(runs)
             errors = [run.test.rmse for run in runs]
             yield [

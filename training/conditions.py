@@ -46,8 +46,13 @@ def barrier(
 @np.errstate(all="ignore")
 def settled(condition: Condition, weights: Array, variables: Array) -> Array:
     """The condition's variables, fitted to fixed weights."""
+
+    def objective(point: Array) -> tuple[float, Array]:
+        value, _, gradient = barrier(condition, weights, point, 0.01, 10.0)
+        return value, gradient
+
     optimiser = QuasiNewton(variables)
-    optimiser.run(lambda point: barrier(condition, weights, point, 0.01, 10.0)[::2], 100)
+    optimiser.run(objective, 100)
     return optimiser.point
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg import blas
+from scipy.linalg.blas import dsymv, dsyr2  # pyright: ignore[reportAttributeAccessIssue]
 
 from ..models.box import Array
 
@@ -29,13 +29,13 @@ class _Dense:
         self.matrix = np.eye(size, order="F")
 
     def times(self, vector: Array) -> Array:
-        return blas.dsymv(1.0, self.matrix, vector, lower=1)
+        return dsymv(1.0, self.matrix, vector, lower=1)
 
     def learn(self, step: Array, change: Array) -> None:
         curvature = 1 / (step @ change)
         mapped = self.times(change)
         other = curvature * ((1 + curvature * (change @ mapped)) / 2 * step - mapped)
-        self.matrix = blas.dsyr2(1.0, step, other, a=self.matrix, lower=1, overwrite_a=1)
+        self.matrix = dsyr2(1.0, step, other, a=self.matrix, lower=1, overwrite_a=1)
 
     def scale(self, factor: float) -> None:
         self.matrix *= factor
@@ -83,7 +83,7 @@ class QuasiNewton:
         self.value, gradient = objective(self.point)
         while evaluations > 0 and np.isfinite(self.value) and gradient.any():
             direction = -self.inverse.times(gradient)
-            slope, reach = gradient @ direction, np.abs(direction).max()
+            slope, reach = float(gradient @ direction), np.abs(direction).max()
             length = min(1.0, (FIRST_STEP if self.fresh else LONGEST_STEP) / reach)
             length, value, found, spent = _search(objective, self.point, self.value, direction, slope, length)
             evaluations -= spent
@@ -94,11 +94,11 @@ class QuasiNewton:
                 continue
             step, change = length * direction, found - gradient
             self.point, self.value, gradient = self.point + step, value, found
-            if (curvature := step @ change) > 1e-12 * np.linalg.norm(step) * np.linalg.norm(change):
+            if (curvature := float(step @ change)) > 1e-12 * np.linalg.norm(step) * np.linalg.norm(change):
                 # Plain BFGS is slow to lengthen steps that are too short, so scale them up (Al-Baali).
                 shortfall = -length * length * slope / curvature
                 if self.fresh:
-                    self.inverse.scale(curvature / (change @ change))
+                    self.inverse.scale(curvature / float(change @ change))
                 elif shortfall > 1:
                     self.inverse.scale(min(shortfall, 2.0))
                 self.inverse.learn(step, change)

@@ -26,7 +26,7 @@ class Op(IntEnum):
 
 
 @compiled
-def _value(op: int, a: float, b: float) -> float:
+def _value(op: Any, a: Any, b: Any) -> float:
     if op == Op.ADD:
         return a + b
     if op == Op.MULTIPLY:
@@ -53,7 +53,7 @@ def _value(op: int, a: float, b: float) -> float:
 
 
 @compiled
-def _slopes(op: int, a: float, b: float, value: float) -> tuple[float, float]:
+def _slopes(op: Any, a: Any, b: Any, value: Any) -> tuple[float, float]:
     if op == Op.ADD:
         return 1.0, 1.0
     if op == Op.MULTIPLY:

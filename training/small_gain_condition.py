@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg.lapack import dpotrf, dsyevd, dtrtri  # pyright: ignore[reportAttributeAccessIssue]
 
 from ..models.box import Array, Box
 from ..models.errors import InputError
@@ -96,12 +96,10 @@ class SmallGainCondition:
         scales = np.exp(root.diagonal())
         np.fill_diagonal(root, 1.0)
         root *= scales[:, None]
-        metric = lapack.dpotrf(root.T @ root + FLOOR**2 * np.eye(self.states))[0]
+        metric = dpotrf(root.T @ root + FLOOR**2 * np.eye(self.states))[0]
         rate = float(self.max_rate * np.exp(-np.exp(variables[-2])))
         gain = float(np.exp(variables[-1]) * FLOOR * np.sqrt(1 - rate**2))
-        return _Scaling(
-            root, metric, lapack.dtrtri(metric)[0], np.exp(variables[self._split : -2]), rate, gain
-        )
+        return _Scaling(root, metric, dtrtri(metric)[0], np.exp(variables[self._split : -2]), rate, gain)
 
     def residuals(self, weights: Array, variables: Array) -> Residuals:
         n, size = self.states, self.size
@@ -116,7 +114,7 @@ class SmallGainCondition:
         gram = matrix @ matrix.T
         if not np.isfinite(gram).all():
             return Residuals(np.full(size, np.inf), 0.0, lambda *_: (0 * weights, 0 * variables))
-        squares, vectors, _ = lapack.dsyevd(gram)
+        squares, vectors, _ = dsyevd(gram)
         # ‖L‖_F / FLOOR bounds μ, whose price rises once it is no longer moderate.
         trace = np.vdot(metric, metric)
         spread = np.sqrt(trace / n) / (FLOOR * MODERATE_MU)

@@ -88,7 +88,7 @@ class StabilityPenalty:
             )
         graph = GraphBuilder(self.layer.input_size)
         operation = recurrent_layer("layer", tensors, getattr(self.layer, "nonlinearity", None))
-        if operation.refusal:
+        if operation.refusal or operation.write is None:
             raise InputError(f"The layer {operation.refusal}")
         return graph.build(operation.write(graph, graph.input))
 

@@ -55,7 +55,7 @@ class GraphModule(torch.nn.Module):
 class _Rollout(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any,
+        ctx: Any,
         weights: torch.Tensor,
         inputs: torch.Tensor,
         initial: torch.Tensor,
@@ -64,23 +64,23 @@ class _Rollout(torch.autograd.Function):
     ) -> tuple[torch.Tensor, torch.Tensor]:
         flat = weights.detach().numpy().copy()
         run = Run(model, inputs.detach().numpy(), initial.detach().numpy(), weights=flat, dtype=flat.dtype)
-        context.run, context.all_states, context.shapes = run, all_states, (inputs.shape, initial.shape)
-        context.set_materialize_grads(False)
+        ctx.run, ctx.all_states, ctx.shapes = run, all_states, (inputs.shape, initial.shape)
+        ctx.set_materialize_grads(False)
         return torch.from_numpy(run.outputs), torch.from_numpy(run.states if all_states else run.final_state)
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, *gradients: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+    def backward(ctx: Any, *gradients: torch.Tensor | None) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         by_output, by_state = gradients
-        if by_state is not None and not context.all_states:
-            steps = context.shapes[0][-2]
+        if by_state is not None and not ctx.all_states:
+            steps = ctx.shapes[0][-2]
             by_state = torch.nn.functional.pad(by_state.unsqueeze(-2), (0, 0, steps, 0))
         cotangents = (None if part is None else part.numpy() for part in (by_state, by_output))
-        by_initial, by_input, by_weight = map(torch.from_numpy, context.run.gradient(*cotangents))
+        by_initial, by_input, by_weight = map(torch.from_numpy, ctx.run.gradient(*cotangents))
         return (
             by_weight,
-            by_input.sum_to_size(context.shapes[0]),
-            by_initial.sum_to_size(context.shapes[1]),
+            by_input.sum_to_size(ctx.shapes[0]),
+            by_initial.sum_to_size(ctx.shapes[1]),
             None,
             None,
         )

@@ -179,7 +179,7 @@ class Recording:
         forward(self._code, memory)
 
         def pull_back(gradient: Array) -> Array:
-            adjoints = np.bincount(self._results.ravel(), gradient.ravel(), len(memory))
+            adjoints = np.asarray(np.bincount(self._results.ravel(), gradient.ravel(), len(memory)), float)
             backward(self._code, memory, adjoints)
             return adjoints[: len(point)]
 
