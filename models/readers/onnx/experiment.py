@@ -44,7 +44,8 @@ class Experiment:
             self._slots([reading.output] if reading.output else []),
         ]
         self.slots = np.unique(np.concatenate([*groups, *(t["slot"].ravel() for t in starts.values())]))
-        source, before, after, output = map(self._columns, groups)
+        self._groups = tuple(map(self._columns, groups))
+        source, before, *_ = self._groups
 
         self.table = np.zeros((min(layout.samples, _SAMPLES), layout.steps + 1, len(self.slots)))
         self.table[..., before] = model.initial_state
@@ -53,9 +54,12 @@ class Experiment:
         self.conditions = "from random non-zero states" if moved else "on random inputs"
         for tensor in (signals | starts if moved else signals).values():
             self._store(tensor, self.random.uniform(-1, 1, tensor.shape).astype(np.float16))
+        supplied = list(starts.values())
         for port in (port for layer in reading.interpreter.layers for port in layer.ports):
             if port.given is not None:
                 self._store(port.template, self._values(self.table, port.given))
+                supplied.append(port.template)
+        self._kept = ~np.isin(groups[1], [slot for tensor in supplied for slot in tensor["slot"].flat])
         if box := model.info.input_range:
             self.table[..., source] = box.centre + box.radius * self.table[..., source]
         dtype = to_dtype(reading.element_type)
@@ -66,8 +70,19 @@ class Experiment:
         self.nudged = self.table + _ROUNDING * (1 + abs(self.table)) * self.random.normal(
             size=self.table.shape
         )
+        self._simulate()
+
+    def carry_on(self) -> None:
+        """Move to the next call on the same feeds. States that are not fed start where they ended."""
+        _, before, after, _ = self._groups
         for table in (self.table, self.nudged):
-            run = rollout(model, table[..., source], table[:, 0, before])
+            table[:, 0, before[self._kept]] = table[:, self.reading.layout.steps - 1, after[self._kept]]
+        self._simulate()
+
+    def _simulate(self) -> None:
+        source, before, after, output = self._groups
+        for table in (self.table, self.nudged):
+            run = rollout(self.reading.model, table[..., source], table[:, 0, before])
             table[..., before], table[..., after] = run.states[:, :-1], run.states[:, 1:]
             table[..., output] = run.outputs
 

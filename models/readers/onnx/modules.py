@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 
 from ...errors import InputError
@@ -15,12 +16,17 @@ from ...graph import Model
 from ...options import ReadOptions
 from ..faults import shortened
 from .calls import Call, example_call, find_calls
-from .experiment import Experiment
+from .experiment import Experiment, Mismatch
 from .file import parse_model
 from .reader import finished, guarded, read_graph
 from .readings import Reading, require_same
 
 EXAMPLE = "Give example arguments with rnncert.models.trace_module(module, *arguments)."
+_FURTHER_CALLS = 3
+_MEMORY = (
+    "Its forward keeps values between calls that are not plainly the states of its layers, and a trace "
+    "would take them for constants. Pass all that it remembers as arguments, and return the new values."
+)
 
 
 def read_inferred(module: torch.nn.Module, options: ReadOptions) -> Model:
@@ -60,7 +66,8 @@ def _copied(module: torch.nn.Module) -> torch.nn.Module:
         if isinstance(value, torch.Tensor) and value.grad_fn
     }
     try:
-        return copy.deepcopy(module, detached).cpu().float().eval()
+        # Without gradients, since moving a parametrised layer computes its weights anew.
+        return copy.deepcopy(module, detached).requires_grad_(False).cpu().float().eval()
     except Exception as error:
         raise InputError(
             f"The module cannot be copied ({shortened(str(error))}). Export it to ONNX."
@@ -143,10 +150,32 @@ def _confirmed(call: Call, reading: Reading, options: ReadOptions) -> Model:
     runtime = f"torch {torch.__version__}"
     with guarded(), torch.no_grad():
         experiment = Experiment(reading)
-        fed = {name: torch.from_numpy(values) for name, values in experiment.feeds.items()}
-        results = call.fresh()(*map(fed.get, call.input_names, call.examples))
-        error = experiment.compare(
-            {n: r.numpy() for n, r in zip(call.output_names, results, strict=True)}, runtime
-        )
+        module = call.fresh()
+
+        def run() -> dict[str, np.ndarray]:
+            fed = {name: torch.from_numpy(values) for name, values in experiment.feeds.items()}
+            results = module(*(tensor.clone() for tensor in map(fed.get, call.input_names, call.examples)))
+            return {name: result.numpy() for name, result in zip(call.output_names, results, strict=True)}
+
+        first = run()
+        error = experiment.compare(first, runtime)
+        _require_no_other_memory(experiment, first, [run() for _ in range(_FURTHER_CALLS)])
         sentence = f"Agrees with the module's forward in {runtime} to {max(error, 1e-9):.0e}"
         return finished(reading, f"{sentence}, {experiment.conditions}.", options)
+
+
+def _require_no_other_memory(
+    experiment: Experiment, first: dict[str, np.ndarray], later: Sequence[dict[str, np.ndarray]]
+) -> None:
+    """A trace takes an attribute for a constant, so only further calls show what `forward` keeps in one."""
+    changed = {n for results in later for n in results if not np.array_equal(results[n], first[n], True)}
+    if not changed:
+        return
+    if not all(experiment.covers(experiment.reading.scope[name]) for name in changed):
+        raise InputError(_MEMORY)
+    try:
+        for results in later:
+            experiment.carry_on()
+            experiment.compare(results, "torch")
+    except Mismatch:
+        raise InputError(_MEMORY) from None

@@ -340,3 +340,33 @@ def test_a_forward_that_a_trace_would_misread_is_refused(change, message):
 
     with pytest.raises(InputError, match=message):
         load(Changed(nn.GRU))
+
+
+class Remembering(nn.Module):
+    def __init__(self, gain=1.0, feedback=0.0):
+        super().__init__()
+        self.rnn, self.head = nn.GRU(INPUTS, UNITS), nn.Linear(UNITS, 1)
+        self.gain, self.feedback, self.hidden, self.last = gain, feedback, None, 0.0
+
+    def forward(self, u):
+        states, hidden = self.rnn(u + self.feedback * self.last, self.hidden)
+        outputs = self.head(states)
+        self.hidden, self.last = self.gain * hidden, outputs[-1]
+        return outputs
+
+
+@pytest.mark.parametrize("example", [None, torch.zeros(1, 1, INPUTS)])
+def test_memory_in_attributes_is_read_only_if_it_is_the_state_of_the_layers(example):
+    def read(module):
+        return load(module) if example is None else trace_module(module, example)
+
+    assert read(Remembering()).state_size == UNITS
+    for module in (Remembering(gain=3.0), Remembering(feedback=1.0)):
+        with pytest.raises(InputError, match="keeps values between calls"):
+            read(module)
+
+
+def test_a_parametrised_layer_inside_a_module():
+    module = Remembering()
+    nn.utils.parametrizations.weight_norm(module.rnn, "weight_hh_l0")
+    assert load(module).state_size == UNITS
