@@ -148,8 +148,9 @@ class _Reader:
         outer, self.functions.owner = self.functions.owner, self.program.names[id(module)]
         if self._is_scripted_layer(module) and name.startswith("forward"):
             kind, (source, state) = _stock_kind(module) or "", [*arguments, None][:2]
+            batch_first = "batch_first: Final[bool] = True" in ast.unparse(self.program.definition(module))
             tensors, nonlinearity = _tensors(module), self.program.nonlinearity(module)
-            result = self.functions.recurrence(kind, tensors, nonlinearity, source, state)
+            result = self.functions.recurrence(kind, tensors, nonlinearity, source, state, batch_first)
             result = (result[0], result[1:]) if kind == "LSTM" else result
         else:
             method = self._method(module, name)

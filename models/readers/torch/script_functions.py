@@ -12,12 +12,12 @@ from .. import operations
 from ..network import Network
 from ..operations import Operation
 from .recurrent import recurrent_layer
-from .script_values import FinalState, Flow, Opaque, Passed, Unreadable
+from .script_values import LAST_STEP, FinalState, Flow, Opaque, Passed, Unreadable
 from .stock import activation
 
 _METADATA = {"size", "dim", "len", "NumToTensor", "int", "Int", "device", "dtype", "layout"}
 _ZEROS = {"zeros", "zeros_like", "new_zeros"}
-_UNCHANGED = {"contiguous", "detach", "clone", "squeeze"}
+_UNCHANGED = {"contiguous", "detach"}
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
 _SETTINGS = {"leaky_relu": 1, "elu": 1, "hardtanh": 2}
 _MEMORYLESS = {
@@ -41,6 +41,7 @@ _RECURRENT = {"lstm": None, "gru": None, "rnn_tanh": "tanh", "rnn_relu": "relu"}
 _WHOLE_AXIS = 2**63 - 1
 _DROPOUT = "has dropout switched on (call eval() before tracing)"
 _LAST_STEP = "The source keeps only the last step's output. What is checked has an output at every step."
+_WIDTH = "The file does not state the size of its input. It is taken to be that of the first layer's."
 _RESET = "The source starts from a zero state at every call. What is checked is the recurrence left running."
 
 
@@ -61,16 +62,22 @@ class Functions:
         """The module whose method is being read."""
         self.carried: list[tuple[Passed, tuple[int, bool]]] = []
         """Each state that the caller passes in, with its layer and whether it is h."""
+        self.time_axes: dict[tuple, int] = {}
+        """Where time lies after each series of moves, as the first recurrent layer has it."""
 
     def emit(self, operation: Operation, *sources: Flow) -> Flow:
         if len({source.last_step for source in sources}) > 1:
             raise Unreadable("joins one time step with a whole sequence")
+        if len({source.moves for source in sources}) > 1:
+            raise Unreadable("joins signals whose axes may differ")
         layer = self.network.add(self.owner or "forward", operation, *(source.layer for source in sources))
-        return Flow(layer, any(source.after_recurrence for source in sources), sources[0].last_step)
+        return Flow(layer, any(source.after_recurrence for source in sources), sources[0].moves)
 
     def call(self, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any], functional: bool) -> Any:
         """`functional` for torch.nn.functional, whose activations end in the argument `inplace`."""
         first = arguments[0] if arguments else None
+        if name == "requires_grad_":
+            return first
         in_place = name.endswith("_") and not name.endswith("__")
         if in_place or (functional and activation(name) and arguments[-1] is True):
             if not isinstance(first, Flow) or first.sliced:
@@ -93,7 +100,7 @@ class Functions:
             return self._traced_recurrence(name, arguments)
         if name in _ARITHMETIC and len(rest) == 1 and keywords in ({}, {"alpha": 1}):
             return self._arithmetic(name, first, rest[0])
-        if name == "cat" and all(isinstance(item, Flow) for item in first) and rest in ([-1], [2]):
+        if name == "cat" and rest and all(isinstance(i, Flow) and rest[0] in i.feature_axes for i in first):
             return self.emit(operations.CONCATENATION, *first)
         if isinstance(first, FinalState):
             return self._final_state(name, first, rest)
@@ -115,31 +122,46 @@ class Functions:
             return self.emit(operations.dense(rest[0], rest[1] if len(rest) > 1 else None), flow)
         if name == "clone":
             return replace(flow, sliced=False)
-        if name in _UNCHANGED or (name == "unsqueeze" and rest in ([0], [1])):
+        if name in _UNCHANGED:
             return flow
-        if (name, rest) in [("transpose", [0, 1]), ("transpose", [1, 0]), ("permute", [[1, 0, 2]])]:
-            return flow  # Batch and time change places.
-        if name == "unsqueeze" and rest in ([-1], [2]) and not flow.after_recurrence:
-            return self.emit(replace(operations.unchanged("one signal"), input_size=1), flow)
-        if name == "slice":
-            axis, start, end, step = [*rest, *[0, None, None, 1][len(rest) :]]
-            if start in (0, None) and end in (None, _WHOLE_AXIS) and step == 1:
-                return flow
-            if axis in (-1, 2) and not any(isinstance(bound, Opaque) for bound in (start, end, step)):
-                flow.sliced = True
-                return replace(self.emit(operations.selection(slice(start, end, step)), flow), sliced=True)
-        if name == "select" and rest in ([0, -1], [1, -1]) and flow.after_recurrence and not flow.last_step:
-            flow.sliced = True
-            self.network.assumptions.append(_LAST_STEP)
-            return replace(flow, last_step=True)
+        if view := self._view(name, flow, rest):
+            flow.sliced |= view is not flow
+            return view
+        if name == "clamp" and len(rest) == 2 and all(isinstance(bound, int | float) for bound in rest):
+            name = "hardtanh"
         count = _SETTINGS.get(name, 0)
-        plain = not keywords and (functional or all(extra == 1 for extra in rest[count:]))
+        plain = not keywords and activation(name) and (functional or all(x == 1 for x in rest[count:]))
         if plain and (function := activation(name, *map(float, rest[:count]))):
             return self.emit(operations.pointwise(name, function), flow)
         if name in _MEMORYLESS:
             flow.sliced = True
             return replace(self.emit(Operation(name), flow, *others), sliced=True)
         raise Unreadable(f"calls {name}")
+
+    def _view(self, name: str, flow: Flow, rest: list[Any]) -> Flow | None:
+        """None unless the call moves axes or takes a part in a way that we follow."""
+        if name == "squeeze" and all(isinstance(axis, int) for axis in rest):
+            return flow.moved(name, *rest)
+        if name == "unsqueeze" and rest in ([0], [1]):
+            return flow.moved(name, *rest)
+        if name == "unsqueeze" and rest in ([-1], [2]) and not (flow.after_recurrence and flow.feature_axes):
+            return self.emit(replace(operations.unchanged("one signal"), input_size=1), flow).moved(name, -1)
+        if (name, rest) in [("transpose", [0, 1]), ("transpose", [1, 0]), ("permute", [[1, 0, 2]])]:
+            return flow.moved("transpose") if 2 in flow.feature_axes else None
+        if name == "slice":
+            axis, start, end, step = [*rest, *[0, None, None, 1][len(rest) :]]
+            if start in (0, None) and end in (None, _WHOLE_AXIS) and step == 1:
+                return flow
+            if axis in flow.feature_axes and not any(isinstance(n, Opaque) for n in (start, end, step)):
+                if not any(layer.operation.input_size for layer in self.network.layers):
+                    self.network.assumptions.append(_WIDTH)
+                return replace(self.emit(operations.selection(slice(start, end, step)), flow), sliced=True)
+        if name == "select" and rest in ([0, -1], [1, -1]) and flow.moves in self.time_axes:
+            if rest[0] != self.time_axes[flow.moves]:
+                raise Unreadable("takes the last sample of the batch, not the last step (see batch_first)")
+            self.network.assumptions.append(_LAST_STEP)
+            return replace(flow, moves=(LAST_STEP,), sliced=True)
+        return None
 
     def _arithmetic(self, name: str, left: Any, right: Any) -> Any:
         if _is_constant(left) and _is_constant(right):
@@ -166,14 +188,15 @@ class Functions:
         if name in ("detach", "contiguous", "clone"):
             return state
         top = name == "select" and rest in ([0, -1], [0, state.depth - 1])
-        if state.is_output and (top or (name == "squeeze" and state.depth == 1)):
+        flat = name == "squeeze" or (name in ("view", "reshape") and rest == [[-1, state.size]])
+        if state.is_output and (top or (flat and state.depth == 1)):
             self.network.assumptions.append(_LAST_STEP)
-            return Flow(state.layer, after_recurrence=True, last_step=True, sliced=True)
+            return Flow(state.layer, after_recurrence=True, moves=(LAST_STEP,), sliced=True)
         raise Unreadable(f"calls {name} on a final state")
 
     def _traced_recurrence(self, name: str, arguments: Sequence[Any]) -> Any:
         """torch.lstm(input, state, weights, biased, layers, dropout, training, two-way, batch_first)."""
-        source, state, arrays, biased, depth, dropout, training, bidirectional, _ = arguments
+        source, state, arrays, biased, depth, dropout, training, bidirectional, batch_first = arguments
         if dropout and training:
             raise Unreadable(_DROPOUT)
         directions = ["", "_reverse"][: 1 + bidirectional]
@@ -181,10 +204,16 @@ class Functions:
         keys = keys[: len(arrays) // depth // len(directions)]
         names = [f"{key}_l{index}{way}" for index in range(depth) for way in directions for key in keys]
         tensors = dict(zip(names, arrays, strict=True))
-        return self.recurrence(name.upper(), tensors, _RECURRENT[name], source, state)
+        return self.recurrence(name.upper(), tensors, _RECURRENT[name], source, state, batch_first)
 
     def recurrence(
-        self, kind: str, tensors: Mapping[str, Any], nonlinearity: str | None, source: Any, state: Any
+        self,
+        kind: str,
+        tensors: Mapping[str, Any],
+        nonlinearity: str | None,
+        source: Any,
+        state: Any,
+        batch_first: bool,
     ) -> Any:
         """A cell gives h or (h, c). A layer gives its output and then the same."""
         name, is_lstm, is_cell = self.owner or kind.lower(), "LSTM" in kind, "Cell" in kind
@@ -193,6 +222,13 @@ class Functions:
             raise Unreadable(f'gives "{name}" something other than a signal over time')
         if name in self.network.parts:
             raise Unreadable(f'calls "{name}" more than once')
+        if not is_cell:
+            axis = int(batch_first)
+            self.time_axes = self.time_axes or {source.moves: axis, source.moved("transpose").moves: 1 - axis}
+            if self.time_axes.get(source.moves) != axis:
+                raise Unreadable(
+                    f'may run "{name}" over another axis than the layer before (see batch_first)'
+                )
         passed = all(isinstance(block, Passed) for block in blocks)
         if not passed and (is_cell or not all(block is None or block is Opaque.ZEROS for block in blocks)):
             raise Unreadable(f'sets the state of "{name}" itself at every call')
@@ -200,8 +236,8 @@ class Functions:
         layer = self.network.add(name, operation, source.layer)
         if passed:
             self.carried += [(block, (layer, index == 0)) for index, block in enumerate(blocks)]
-        output, depth = Flow(layer, after_recurrence=True), len(operation.parts) or 1
+        output, depth = Flow(layer, after_recurrence=True, moves=source.moves), len(operation.parts) or 1
         cell = [FinalState(layer, depth, is_output=False)] * is_lstm
         if is_cell:
             return (output, *cell) if is_lstm else output
-        return (output, FinalState(layer, depth, is_output=True), *cell)
+        return (output, FinalState(layer, depth, is_output=True, size=operation.output_size), *cell)

@@ -178,3 +178,59 @@ def test_a_head_that_cannot_be_bounded_leaves_the_state(saved):
     model = load(saved(Classifier()))
     assert model.state_size == 6
     assert "softmax" in model.info.no_output_reason
+
+
+class WrongLastStep(Base):
+    def forward(self, inputs):
+        return self.fc(self.rnn(inputs)[0][-1])
+
+
+class MixedAxes(Base):
+    def forward(self, inputs):
+        hidden = self.rnn(inputs)[0]
+        return hidden + hidden.transpose(0, 1)
+
+
+class ForgottenBatchFirst(Base):
+    def __init__(self):
+        super().__init__()
+        self.upper = nn.GRU(3, 3)
+
+    def forward(self, inputs):
+        return self.upper(self.rnn(inputs)[0])[0]
+
+
+@pytest.mark.parametrize("kind", [WrongLastStep, MixedAxes, ForgottenBatchFirst])
+def test_the_batch_is_not_taken_for_time(saved, kind):
+    with pytest.raises(InputError, match=r"batch_first|axes may differ"):
+        load(saved(kind()))
+
+
+class Tutorial(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rnn, self.fc = nn.GRU(2, 3, batch_first=True), nn.Linear(3, 1)
+
+    def forward(self, inputs):
+        start = torch.zeros(1, inputs.size(0), 3).requires_grad_()
+        return self.fc(self.rnn(inputs, start.detach())[1].view(-1, 3)).clamp(-0.1, 0.1)
+
+
+def test_everyday_idioms(saved):
+    net = Tutorial()
+    assert_gives(load(saved(net)), net(INPUTS))
+
+
+class Sliced(Base):
+    def forward(self, inputs):
+        return self.rnn(inputs[:, :, -2:])[0]
+
+
+def test_an_input_size_that_a_slice_hides_is_stated(saved):
+    assert "size of its input" in load(saved(Sliced())).info.assumptions[0]
+
+
+def test_a_traced_batch_norm_is_not_called_damage():
+    net = LastStep()
+    net.fc = nn.BatchNorm1d(3)
+    assert "batch_norm" in load(torch.jit.trace(net.eval(), INPUTS)).info.no_output_reason
