@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -172,7 +173,19 @@ def selection(part: slice) -> Operation:
     return Operation("selection", lambda graph, signal: graph.select(signal, part))
 
 
-PRODUCT = Operation("product", lambda graph, left, right: graph.product(left, right))
+def _product(graph: GraphBuilder, *signals: Signal) -> Signal:
+    """Operands of size one are broadcast."""
+    size = max(map(graph.size, signals))
+    spread = [
+        graph.affine((np.ones((size, 1)), signal), trainable=False)
+        if graph.size(signal) == 1 < size
+        else signal
+        for signal in signals
+    ]
+    return reduce(graph.product, spread)
+
+
+PRODUCT = Operation("product", _product)
 CONCATENATION = Operation("concatenation", lambda graph, *signals: graph.concatenate(*signals))
 
 

@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +18,8 @@ from ..hdf5 import Hdf5File, read_hdf5
 
 Config: TypeAlias = dict[str, Any]
 
+_OLD_CONTAINER = "_layer_checkpoint_dependencies"
+
 
 @dataclass(frozen=True)
 class Store:
@@ -27,6 +29,8 @@ class Store:
     by_class: bool
     """An archive files a layer under its class and a count. HDF5 files it under its name."""
     top: bool = True
+    listed_twice: bool = False
+    """Keras 2.13 walks a model's layers in a list where each one with weights appears twice."""
 
     @property
     def arrays(self) -> list[np.ndarray]:
@@ -39,8 +43,8 @@ class Store:
             if self.by_class:
                 key = _snake_case(layer["class_name"])
                 start = (*container, f"{key}_{counts[key]}" if counts[key] else key)
-                counts[key] += 1
                 share = [(path[len(start) :], a) for path, a in self.entries if path[: len(start)] == start]
+                counts[key] += 2 if share and self.listed_twice and container == ("layers",) else 1
             else:
                 name = layer["config"].get("name")
                 share = [
@@ -48,7 +52,7 @@ class Store:
                     for path, array in self.entries
                     if name in (path[:1] if self.top else path[:-1])
                 ]
-            shares.append(Store(share, self.by_class, top=False))
+            shares.append(replace(self, entries=share, top=False))
         return shares
 
 
@@ -100,10 +104,12 @@ def from_archive(archive: zipfile.ZipFile) -> KerasFile:
     version = _version(json.loads(archive.read("metadata.json")).get("keras_version"))
     if "model.weights.h5" not in archive.namelist():
         raise InputError("It has no model.weights.h5. Save it again with model.save(path), without shards.")
+    arrays = read_hdf5(archive.read("model.weights.h5"), MAX_MODEL_BYTES).arrays
     # Some releases of Keras 2 name the container otherwise, and on Windows join paths with backslashes.
     entries = [
-        (tuple(re.split(r"[/\\]", name.replace("_layer_checkpoint_dependencies", "layers"))), array)
-        for name, array in read_hdf5(archive.read("model.weights.h5"), MAX_MODEL_BYTES).arrays.items()
+        (tuple(re.split(r"[/\\]", name.replace(_OLD_CONTAINER, "layers"))), array)
+        for name, array in arrays.items()
     ]
     entries.sort(key=lambda entry: (entry[0][:-1], len(entry[0][-1]), entry[0][-1]))
-    return KerasFile(json.loads(archive.read("config.json")), Store(entries, by_class=True), version)
+    store = Store(entries, by_class=True, listed_twice=any(_OLD_CONTAINER in name for name in arrays))
+    return KerasFile(json.loads(archive.read("config.json")), store, version)

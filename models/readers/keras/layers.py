@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -75,7 +74,7 @@ def plain_layer(
     if kind in ("Add", "Average"):
         return operations.weighted_sum(kind, *[1.0 if kind == "Add" else 1 / count] * count)
     if kind == "Multiply":
-        return Operation(kind, lambda graph, *signals: reduce(graph.product, signals))
+        return operations.PRODUCT
     if kind in _OVER_WINDOWS:
         return Operation(kind, obstacle=RESAMPLES)
     return Operation(kind) if kind in _MEMORYLESS else operations.unknown(kind)

@@ -148,6 +148,8 @@ class _Wiring:
         merges = operation.write and kind in ("Add", "Subtract", "Multiply", "Average", "Concatenate")
         if merges and len(operands) + len(numbers) < 2:
             operation = Operation(kind, obstacle="has a constant operand. Export the model to ONNX.")
+        elif merges and len({len(tensor.shape) for tensor in operands}) > 1:
+            operation = Operation(kind, obstacle="joins one time step with a whole sequence.")
         if operation.write is None:
             shape = (None, None) if kind in _FLATTENING else (None, None, None)
         position = self.network.add(name, operation, *(tensor.layer or 0 for tensor in operands))

@@ -1,6 +1,8 @@
+import io
 import json
 import os
 import shutil
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -222,3 +224,33 @@ def test_links_to_other_files_are_not_followed(tmp_path, as_link):
             file.create_dataset(name, (2, 9), "f4", external=[(str(tmp_path / "other"), 0, 72)])
     with pytest.raises(InputError, match="points to another file"):
         load(path)
+
+
+@pytest.mark.parametrize("separator", ["/", "\\"])
+@pytest.mark.parametrize("saved", ["keras"], indirect=True)
+def test_keras_2_13_numbers_layers_with_weights_in_steps_of_two(saved, separator, tmp_path):
+    net = sequential(*(layers.GRU(2, name=name, **SEQUENCE) for name in "abc"))
+    with zipfile.ZipFile(saved(net)) as new, zipfile.ZipFile(tmp_path / "old.keras", "w") as old:
+        with h5py.File(stream := io.BytesIO(), "w") as file:
+            for key, layer in zip(["gru", "gru_2", "gru_4"], net.layers, strict=True):
+                group = separator.join(["_layer_checkpoint_dependencies", key, "cell"])
+                for index, array in enumerate(layer.get_weights()):
+                    file[f"{group}/vars/{index}"] = array
+        old.writestr("model.weights.h5", stream.getvalue())
+        old.writestr("config.json", new.read("config.json"))
+        old.writestr("metadata.json", json.dumps({"keras_version": "2.13.1"}))
+    assert_gives(load(tmp_path / "old.keras"), net(INPUTS))
+    assert_gives(load(tmp_path / "old.keras", ReadOptions(layer="c")), net.layers[2](INPUTS))
+
+
+@pytest.mark.parametrize("saved", ["keras"], indirect=True)
+def test_a_gate_of_one_unit_is_broadcast_over_features_but_a_last_step_not_over_time(saved):
+    def gated(**settings):
+        inputs = keras.Input((6, 2))
+        product = layers.Multiply()([layers.GRU(1, **settings)(inputs), inputs])
+        return keras.Model(inputs, layers.GRU(2, **SEQUENCE)(product))
+
+    net = gated(**SEQUENCE)
+    assert_gives(load(saved(net)), net(INPUTS))
+    with pytest.raises(InputError, match="one time step with a whole sequence"):
+        load(saved(gated()))
