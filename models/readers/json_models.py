@@ -89,10 +89,16 @@ def json_state_dict(document: Any, options: ReadOptions) -> Network:
     if isinstance(document, dict) and {"class_name", "config"} <= set(document):
         raise InputError("It is a Keras architecture without weights. Save the model with model.save(path).")
     described = document.get("model_data") if isinstance(document, dict) else None
-    if not (isinstance(described, dict) and described.get("model") == "SimpleRNN"):
+    kind = described.get("model") if isinstance(described, dict) else None
+    if not isinstance(described, dict) or kind not in ("SimpleRNN", "RecNet"):
         return read_state_dict(document, options)
     # The amplifier models of CoreAudioML: whatever its name, the cell is torch's `unit_type`, with defaults.
     network = read_state_dict(document, replace(options, nonlinearity="tanh"))
+    if kind == "RecNet":
+        network.refusal = (
+            "It is a RecNet of CoreAudioML, which has skip connections and does not save them all. "
+            "Export the model to ONNX."
+        )
     if network.refusal is None and network.outputs:
         skip = int(described.get("skip", 0))
         network.assumptions = [

@@ -135,7 +135,7 @@ def recurrent_layer(name: str, tensors: Mapping[str, object], nonlinearity: str 
         return refused(
             "recurrent",
             "lacks a tensor, or has shapes that fit no nn.RNN, nn.GRU or nn.LSTM. "
-            "Save the whole state_dict(), or export the model to ONNX.",
+            "Save the whole state_dict(), with any parametrisation removed, or export the model to ONNX.",
         )
     operations = {member.name: member.operation() for member in members}
     first = operations[names[0]]

@@ -21,6 +21,7 @@ from ..network import Network, alone, chain
 from ..operations import Operation
 from .checkpoint import Checkpoint, read_checkpoint
 from .recurrent import default_name, is_recurrent, recurrent_layer
+from .reparametrised import effective_weights
 from .stock import activation, joined, stock_network
 
 Named: TypeAlias = tuple[str, Operation]
@@ -49,18 +50,21 @@ def read_state_dict(tree: Any, options: ReadOptions) -> Network:
 def bare_network(checkpoint: Checkpoint, options: ReadOptions, scope: str = "") -> Network:
     """The tensors whose names start with `scope`."""
     groups: dict[str, dict[str, object]] = {}
-    for key, value in checkpoint.tensors.items():
+    effective, notes = effective_weights(checkpoint.tensors)
+    for key, value in effective.items():
         if not scope or key.startswith(scope + "."):
             owner, _, leaf = key.rpartition(".")
             groups.setdefault(owner, {})[leaf] = value
     layers, unplaced = [], []
     for owner, tensors in groups.items():
+        computed = tuple(notes[key] for leaf in tensors if (key := joined(owner, leaf)) in notes)
         if is_recurrent(tensors):
             name = owner or default_name(tensors)
             nonlinearity = checkpoint.nonlinearities.get(owner, options.nonlinearity)
-            layers.append((name, replace(recurrent_layer(name, tensors, nonlinearity), notes=(_STOCK,))))
+            layer = recurrent_layer(name, tensors, nonlinearity)
+            layers.append((name, replace(layer, notes=(_STOCK, *computed))))
         elif linear := _linear(tensors):
-            layers.append((owner or "linear", linear))
+            layers.append((owner or "linear", replace(linear, notes=computed)))
         else:
             unplaced += [joined(owner, leaf) for leaf in tensors]
 

@@ -101,3 +101,9 @@ def test_rtneural(read, units):
 def test_what_rtneural_would_not_run_is_refused(read, change, message):
     with pytest.raises(InputError, match=message):
         read(rtneural(as_rtneural(nn.GRU(2, 2)) | change))
+
+
+def test_a_recnet_is_not_read_without_its_skip(read):
+    net = nn.ModuleDict({"rec": nn.GRU(2, 3), "lin": nn.Linear(3, 1)})
+    with pytest.raises(InputError, match=r"skip connections.*--layer"):
+        read({"model_data": {"model": "RecNet", "skip": 0}, "state_dict": net.state_dict()})

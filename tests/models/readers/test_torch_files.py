@@ -12,6 +12,7 @@ import pytest
 import safetensors.torch
 import torch
 from torch import nn
+from torch.nn.utils import parametrizations, prune
 
 from rnncert.models import InputError
 from rnncert.models.loading import load, read_arrays
@@ -264,3 +265,33 @@ def test_a_layer_past_the_limit_is_refused():
     weights = {"weight_ih": np.zeros((1025, 1)), "weight_hh": np.zeros((1025, 1025))}
     with pytest.raises(InputError, match="limit is 1,024"):
         load(weights, ReadOptions(nonlinearity="tanh"))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("saver", ["zip", "safetensors"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer, name: prune.l1_unstructured(layer, name, 0.5),
+        lambda layer, name: nn.utils.weight_norm(layer, name, dim=None),
+        lambda layer, name: parametrizations.weight_norm(layer, name, dim=0),
+        lambda layer, name: parametrizations.weight_norm(layer, name, dim=1),
+    ],
+)
+def test_pruned_and_normalised_weights(change, saver, path):
+    net = Net().double()
+    change(net.rnn, "weight_hh_l0")
+    change(net.fc, "weight")
+    for parameter in net.parameters():
+        parameter.data.uniform_(-1, 1)
+    SAVERS[saver](net, path)
+    model = load(path)
+    assert_same(model, net)
+    assert sum("from its two tensors" in sentence for sentence in model.info.assumptions) == 2
+
+
+def test_a_spectral_norm_is_not_taken_for_pruning_or_weight_normalisation():
+    net = Net()
+    nn.utils.spectral_norm(net.fc)
+    with pytest.raises(InputError, match="weight_orig"):
+        load(net.state_dict())
