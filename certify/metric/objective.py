@@ -56,6 +56,8 @@ class Objective:
 
     def __call__(self, vector: Array) -> tuple[float, Array]:
         p, states, n = self.family.unpack(vector), self.samples.states, self.family.states
+        if not p.base.diagonal().min() > 1e-6:
+            return np.inf, vector
         squarings = min(max(round(np.log2(0.5 / self.softness)), 3), 9)
         rates, features, levels, found = _forward(p, self.samples, squarings)
         count, shaping = len(rates), self.family.shaping

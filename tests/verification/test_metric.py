@@ -7,7 +7,10 @@ from math import inf, nan
 import mpmath
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from odd_graphs import odd_graph
+from random_models import KINDS, random_model
 
 from rnncert.models import GraphBuilder
 from rnncert.models.box import Box
@@ -133,6 +136,12 @@ def test_the_matrix_of_an_odd_graph_is_enclosed():
         assert_contraction_enclosed(model, np.random.default_rng(seed))
 
 
+@given(st.sampled_from(KINDS), st.integers(0, 2**31), st.sampled_from([0.3, 1.0, 2.0]))
+def test_the_matrix_of_every_cell_type_is_enclosed(kind, seed, scale):
+    model = random_model(kind, seed, units=1 if kind == "stack" else 2, scale=scale)
+    assert_contraction_enclosed(model, np.random.default_rng(seed))
+
+
 @pytest.mark.parametrize("curve", CURVES)
 def test_each_curve_is_enclosed_at_the_extremes_of_its_error(curve):
     program = scalar_claim(lambda t, x, _: [(1.0, t.apply(curve, t.linear([64.0], [x])), ONE)])
@@ -240,6 +249,22 @@ def test_the_examined_cells_tile_the_box(monkeypatch):
     assert (abs(centres) + radii <= 1).all()
     assert (abs(centres[:, None] - centres) < radii[:, None] + radii).all(axis=2).sum() == len(centres)
     assert not bisection.bisect(program, outcome.cells // 2).complete
+
+
+def test_the_number_of_threads_changes_nothing(monkeypatch):
+    monkeypatch.setattr(bisection, "_PIECE", 32)
+
+    def valley(depth, t, x, y):
+        gap = t.linear([1.0, -0.7], [x, y], 0.1234567)
+        return [(1.0, gap, gap), (depth, ONE, ONE)]
+
+    for depth, budget in ((1e-7, 10**6), (1e-7, 5000), (-1e-9, 10**6)):
+        one, three = (
+            bisection.bisect(scalar_claim(partial(valley, depth)), budget, threads=n) for n in (1, 3)
+        )
+        assert one.cells > 2 * bisection._PIECE and one.complete == (depth > 0 and budget > 5000)
+        assert (one.complete, one.cells, one.share) == (three.complete, three.cells, three.share)
+        assert np.array_equal(one.stuck, three.stuck)
 
 
 @pytest.mark.parametrize("entry", [nan, inf, -inf, 1e200, 0.0])
