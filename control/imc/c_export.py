@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from ...certify.door import export
@@ -28,6 +29,9 @@ def export_imc(controller: Imc, path: str | os.PathLike[str]) -> tuple[Path, ...
             done = export(network, proof.input_range, path=Path(folder, f"{name}_{role}.c"), warm_start=proof)
             if not done.passed:
                 raise NotCertified(f"The {role} was refused after rounding: {done.refusal}.")
+            if network is inverse:
+                # Rounding may also have moved its saturation past an input limit.
+                design = replace(design, inverse=done.result)
         files = {
             path.with_name(file.name): file.read_text("utf-8") for file in sorted(Path(folder).iterdir())
         }

@@ -36,7 +36,12 @@ def adapt(
     )
     common = _InOneMetric(condition, proof)
     schedule = Schedule(
-        1, evaluations, strength=(_BARRIER,) * 2, decay=(0.0, 0.0), random_epochs=0, window=len(window.inputs)
+        1,
+        evaluations,
+        strength=(_BARRIER, _BARRIER),
+        decay=(0.0, 0.0),
+        random_epochs=0,
+        window=len(window.inputs),
     )
     terms = [
         pull_toward(weight_vector(last.model), pull * _WEIGHT_PULL),

@@ -12,7 +12,7 @@ from ..building import controller_for, drawn_up, nmpc
 from ..controller import Nmpc
 from ..observer_design import correction_observer
 from ..tuning import whole_model_proof
-from .controller import Learning, LifelongNmpc
+from .controller import Learning, LifelongNmpc, mode_of
 
 MAX_WINDOW = 20_000
 
@@ -53,10 +53,11 @@ def lifelong_nmpc(
             "Lifelong learning needs one small-gain proof for the whole model, and none was found. "
             "`rnncert repair` makes a model that has one."
         )
-    if max_rate is None:
-        max_rate = proof.rate**0.25
-    elif not proof.rate < max_rate < 1:
-        raise InputError(f"max_rate is {max_rate}. Give one between the model's {proof.rate:.6g} and 1.")
+    mode = mode_of(first)
+    slowest = max(proof.rate, mode.model.rate, (mode.observer or mode.model).rate)
+    rate = float(slowest**0.25) if max_rate is None else max_rate
+    if not slowest < rate < 1:
+        raise InputError(f"max_rate is {rate}. Give one between the first design's {slowest:.6g} and 1.")
 
     def redesign(result: ModelResult) -> Nmpc:
         plan, own = first.design.blueprint, whole_model_proof(result)
@@ -69,4 +70,4 @@ def lifelong_nmpc(
         fields = {"observer": observer, "horizon": plan.horizon, "iterations": plan.iterations}
         return controller_for(drawn_up(result, first.design.input_range, weights, None, None, **fields))
 
-    return LifelongNmpc(first, proof, redesign, Learning(window, interval, pull, evaluations, max_rate, seed))
+    return LifelongNmpc(first, proof, redesign, Learning(window, interval, pull, evaluations, rate, seed))

@@ -64,10 +64,12 @@ class LifelongNmpc:
     ) -> None:
         self.nmpc, self.learning = first, learning
         self.updates: list[Update] = []
-        self._proof, self._redesign, self._mode = proof, redesign, _mode(first)
+        self._proof, self._redesign, self._mode = proof, redesign, mode_of(first)
         # Below ρ, so that waiting makes up for a jump.
         self._trained_rate = (proof.rate + learning.max_rate) / 2
-        self._sample = self._switched_at = 0
+        # The first step only starts the observer, so it is no part of a dwell time.
+        self._sample, self._switched_at = 0, 1
+        self._measurement: Array | None = None
         self.history = History(first.model, learning.window, first.equilibria.output_span)
 
     @property
@@ -77,8 +79,8 @@ class LifelongNmpc:
     @property
     def conditions(self) -> Conditions:
         switches = (
-            "Every adopted model passed these checks. Through all switches, the state and its estimate "
-            f"forget at the rate ρ = {self.learning.max_rate:.6g}."
+            "Every adopted model passed these checks. Through all switches, the model and the estimate of "
+            f"its state forget at ρ = {self.learning.max_rate:.6g}, while no measurement is missing."
         )
         cost = "The optimal cost falls between switches. A switch moves the equilibrium, and may raise it."
         return self.nmpc.conditions + Conditions((switches,), (cost,))
@@ -87,7 +89,8 @@ class LifelongNmpc:
         """As `Nmpc.step`. Every `interval` samples, it then tries one update, which takes far longer."""
         inputs = self.nmpc.step(measurement, setpoint)
         assert self.nmpc.estimate is not None
-        self.history.add(self.model, self.nmpc.estimate, self.nmpc.plausible(measurement), inputs)
+        self._measurement = self.nmpc.plausible(measurement)
+        self.history.add(self.model, self.nmpc.estimate, self._measurement, inputs)
         self._sample += 1
         if self._sample % self.learning.interval == 0 and len(self.history) >= self.learning.window // 2:
             try:
@@ -106,12 +109,14 @@ class LifelongNmpc:
             raise InputError("The controller has not run yet. Build it on the new model instead.")
         try:
             successor = self._redesign(_proved(model, proof, running.design.result))
-            mode, dwell = _mode(successor), self._sample - self._switched_at
+            mode, dwell = mode_of(successor), self._sample - self._switched_at
             jump = check_switch(self._mode, mode, dwell, self.learning.max_rate, running.estimate)
         except (Rejected, NotCertified, InputError) as error:
             self.updates.append(Update(self._sample, str(error).rstrip(".")))
         else:
-            successor.observer = Observer(successor.design.detector, running.observer.estimate)
+            successor.observer = Observer(
+                successor.design.detector, running.observer.estimate, self._measurement
+            )
             successor.plan = running.plan
             self.nmpc, self._proof, self._mode, self._switched_at = successor, proof, mode, self._sample
             self.updates.append(Update(self._sample, None, jump))
@@ -130,7 +135,7 @@ class LifelongNmpc:
         )
 
 
-def _mode(controller: Nmpc) -> Mode:
+def mode_of(controller: Nmpc) -> Mode:
     design = controller.design
     assert design.result.accepted is not None
     return check_mode(design.model, design.result.accepted, design.blueprint.observer)

@@ -13,6 +13,7 @@ from rnncert.control import export_imc, internal_model_control, loop
 from rnncert.control.loops.spec import read_spec
 from rnncert.models import GraphBuilder, cells
 from rnncert.models.errors import InputError, NotCertified
+from rnncert.models.functions import clip
 from rnncert.models.saved import save
 from rnncert.models.simulation import step
 
@@ -78,6 +79,16 @@ def test_an_export_leaves_other_files_alone(example, tmp_path):
     with pytest.raises(InputError, match="Name a C file"):
         export_imc(example.controller, tmp_path / "pump.json")
     assert [file.name for file in tmp_path.iterdir()] == ["pump_model.h"]
+
+
+def test_a_saturation_that_rounds_past_the_limit_is_not_exported(tmp_path):
+    graph = GraphBuilder(1)
+    hidden = cells.elman(graph, graph.input, cells.Gate([[5.0]], [[0.1]], [0.0]))
+    inverse = graph.build(graph.activation(clip(-0.1, 0.1), hidden.after))
+    controller = internal_model_control(lag(), "-0.1:0.1", inverse=inverse)
+    with pytest.raises(NotCertified, match="leaves the input range"):
+        export_imc(controller, tmp_path / "imc.c")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_spec_can_use_an_exported_inverse_again(example, tmp_path):

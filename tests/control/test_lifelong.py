@@ -102,6 +102,17 @@ def test_absurd_measurements_never_stop_the_loop_or_get_an_unproved_model_in():
     assert verify(controller.nmpc.design.certificate, controller.model).holds
 
 
+def test_a_switch_to_the_same_model_leaves_a_delayed_observer_as_it_was():
+    model = random_model("gru_before", units=2, scale=0.2, feedthrough=False)
+    pair = [lifelong_nmpc(model, "-1:1", interval=NEVER, observer="published") for _ in range(2)]
+    for controller in pair:
+        drive(controller, model, 40, lambda _, measurement: measurement + 0.1)
+    assert pair[0].offer(model, evidence(model)).adopted
+    for controller in pair:
+        controller.step(0.2, 0.3)
+    np.testing.assert_allclose(pair[0].nmpc.estimate, pair[1].nmpc.estimate, atol=1e-12)
+
+
 def test_a_model_with_another_metric_must_wait():
     first, second = network(((0.3, 0.9), (0.0, 0.3))), network(((0.3, 0.0), (0.9, 0.3)))
     controller = lifelong_nmpc(first, "-1:1", interval=NEVER)

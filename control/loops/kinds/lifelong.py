@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from ...lifelong.building import lifelong_nmpc
-from ...lifelong.controller import LifelongNmpc
 from . import Findings, Task
 from .nmpc import Settings as NmpcSettings
 
@@ -19,7 +18,7 @@ class Settings(NmpcSettings):
     def build(self, task: Task) -> Any:
         return lifelong_nmpc(task.model, task.input_range, seed=task.seed, **self.arguments(task))
 
-    def findings(self, controller: LifelongNmpc) -> Findings:
+    def findings(self, controller: Any) -> Findings:
         refusals = [update.refusal for update in controller.updates if not update.adopted]
         adopted, (learnt, frozen) = len(controller.updates) - len(refusals), controller.history.errors
         notes = [
