@@ -13,7 +13,6 @@ from timing import print_table
 from rnncert.control import Nmpc, check_robust, nmpc, robust_nmpc
 from rnncert.models.box import Array, parse_range
 from rnncert.models.loading import load
-from rnncert.models.measurement import readout
 from rnncert.models.simulation import step
 
 MODEL = Path(__file__).parents[1] / "examples/loops/quadtank.onnx"
@@ -31,7 +30,7 @@ class Trial:
         self.controller = controller
 
     def excess(self, disturbance: Array) -> Array:
-        """How far the outputs go past the two lower and the two upper limits at each step. Negative is inside."""
+        """How far the outputs go past the lower and the upper limits at each step. Negative is inside."""
         self.controller.reset()
         state, outputs = np.array(self.controller.design.blueprint.initial_state), [None]
         for setpoint, row in zip(SETPOINTS, NOISE * disturbance, strict=True):
@@ -50,7 +49,7 @@ class Trial:
         return np.array(worst)
 
     def optimised(self) -> Array:
-        """For each limit, hill climbing over the box's corners, which sets a stretch of one signal at a time."""
+        """For each limit, hill climbing over the box's corners, one stretch of one signal at a time."""
         generator, worst = np.random.default_rng(0), []
         for limit in range(4):
             # Mislead the observer first, and then push the other way at the closest approach.
@@ -59,7 +58,10 @@ class Trial:
             best[self.excess(best)[:, limit].argmax() :, limit % 2] *= -1
             reached = self.excess(best)[:, limit].max()
             for _ in range(CLIMBS):
-                trial, (first, last) = best.copy(), np.sort(generator.integers(-10, len(best) + 10, 2)).clip(0)
+                trial, (first, last) = (
+                    best.copy(),
+                    np.sort(generator.integers(-10, len(best) + 10, 2)).clip(0),
+                )
                 trial[first:last, generator.integers(2)] = generator.choice([-1, 1])
                 if (found := self.excess(trial)[:, limit].max()) > reached:
                     best, reached = trial, found
@@ -78,9 +80,17 @@ def rows(controllers: dict[str, tuple[Nmpc, int]]) -> Iterator[list[object]]:
 def main() -> None:
     model = load(MODEL)
     robust = robust_nmpc(model, output_limits=LIMITS, output_disturbance=NOISE, **SETTINGS)
-    header = ["NMPC", "random runs that violate", "optimised ones", "furthest past a limit, mm: random", "optimised"]
+    header = [
+        "NMPC",
+        "random runs that violate",
+        "optimised ones",
+        "furthest past a limit, mm: random",
+        "optimised",
+    ]
     print_table(header, rows({"robust": (robust, 1000), "plain": (nmpc(model, **SETTINGS), 100)}))
-    pushed = check_robust(model, output_limits=LIMITS, output_disturbance=0, state_disturbance=1e-7, **SETTINGS)
+    pushed = check_robust(
+        model, output_limits=LIMITS, output_disturbance=0, state_disturbance=1e-7, **SETTINGS
+    )
     check = robust.check
     largest = check.largest_output_disturbance[0], pushed.largest_state_disturbance[0]
     header = ["tightening, share of the range", "largest output disturbance, m", "largest state disturbance"]
