@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg.blas import dtrsv
+from scipy.linalg.blas import dtrsv  # pyright: ignore[reportAttributeAccessIssue]
 
 from ..models.box import Array
 

@@ -39,7 +39,7 @@ def norm_upper(matrix: Interval | Array) -> float:
 def approximate_inverse(matrix: Array) -> tuple[Array, float]:
     """R ≈ M⁻¹ and s ≤ 1 with ‖M R ξ‖ ≥ s‖ξ‖ for all ξ. M is invertible if s > 0."""
     try:
-        inverse = np.linalg.inv(matrix)
+        inverse = np.asarray(np.linalg.inv(matrix), dtype=np.float64)
     except np.linalg.LinAlgError:
         return np.eye(len(matrix)), 0.0
     defect = Interval.of(matrix) @ inverse - np.eye(len(matrix))

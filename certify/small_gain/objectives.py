@@ -10,7 +10,7 @@ from math import exp, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg.lapack import dpotrf, dtrtri  # pyright: ignore[reportAttributeAccessIssue]
 
 from ...models.box import Array
 
@@ -59,10 +59,10 @@ def least_weight(
     value, excess = 0.0, np.zeros(scaled.shape[1])
     worst = np.zeros((0, k.shape[1]))
     if j.size:
-        factor, failed = lapack.dpotrf(np.eye(j.shape[1]) - j.T @ j, lower=1)
+        factor, failed = dpotrf(np.eye(j.shape[1]) - j.T @ j, lower=1)
         if failed or not np.isfinite(factor.diagonal()).all():
             return None
-        inverse = lapack.dtrtri(factor, lower=1)[0]
+        inverse = dtrtri(factor, lower=1)[0]
         through = j @ inverse.T
         worst = inverse.T @ (through.T @ k)
         weight = barrier / j.shape[1]

@@ -39,9 +39,10 @@ def solve_inequality(search: Search, rate: float, solver: Solver = "clarabel") -
             cp.Problem(cp.Maximize(margin), constraints).solve(solver=solver.upper())
     except Exception as error:  # MOSEK raises its own types, for a missing licence among others.
         raise InputError(f"The cross-check with {solver} failed: {error} {_REMEDY[solver]}") from error
-    if margin.value is None or margin.value <= 0 or metric.value is None or squares.value is None:
+    if margin.value is None or np.asarray(margin.value) <= 0:
         return None
-    scaling = Scaling(_factor(metric.value), np.sqrt(np.maximum(squares.value[: rows - n], 1e-300)))
+    multipliers = np.sqrt(np.maximum(np.asarray(squares.value)[: rows - n], 1e-300))
+    scaling = Scaling(_factor(np.asarray(metric.value)), multipliers)
     return Scaling(scaling.metric, scaling.multipliers, least_rate(search.matrix, scaling))
 
 
