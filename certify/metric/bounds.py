@@ -39,7 +39,7 @@ def proved_bounds(
     box, cells = domain.state_box, []
 
     def singular_values(points: Array) -> Array:
-        return np.linalg.svd(metric_at(metric, domain.split(points)[0]), compute_uv=False)
+        return np.asarray(np.linalg.svdvals(metric_at(metric, domain.split(points)[0])), np.float64)
 
     def input_gains(points: Array) -> Array:
         linear = linearise(domain.model, *domain.split(points))

@@ -50,7 +50,7 @@ class Campaign:
         for attempt in self.plan.attempts:
             if evidence := self._attempt(attempt):
                 return evidence
-            if self.best is not None and self.best.work > 10 * self.plan.proof_work:
+            if self.best is not None and self.best.work > self.plan.proof_work:
                 break  # The model's own curvature sets the cost, and a richer metric does not change that.
         if self.best is not None and (work := min(self.work_left, self.plan.trial_work)) > 0:
             self._bisect(self.best, exp(_SHARES[0] * self.best.worst), work)

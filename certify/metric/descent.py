@@ -6,7 +6,7 @@ The dense form copes far better than the limited-memory one with a nearly non-sm
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.blas import dsymv, dsyr2
+from scipy.linalg.blas import dsymv, dsyr2  # pyright: ignore[reportAttributeAccessIssue]
 
 from ...models.box import Array
 

@@ -43,14 +43,8 @@ class Fit:
 
     def improve(self) -> None:
         """One round: descend, look for where the new metric does worst, and adapt the objective."""
-        for _ in range(2):
-            samples, weights = self._chosen_samples()
-            objective = Objective(
-                self.family, samples, weights, self._exponent, self._softness, self._caution
-            )
-            start = self._descent.point
-            self._descent.run(objective, self.attempt.evaluations // 2)
-            self._temper(start)
+        self._descend()
+        samples = self._descend()
         self.worst, self._rounds = -np.inf, self._rounds + 1
         self.avoid(self._suspicious_points())
 
@@ -73,6 +67,14 @@ class Fit:
         self.worst, self.peaks = max(self.worst, float(growths.max())), peaks.points[np.argsort(-growths)]
         self._pool, self._growths = self._pool.joined(peaks), np.concatenate([self._growths, growths])
         self._feared = np.concatenate([self._feared, growths.clip(max=0.0)])
+
+    def _descend(self) -> Samples:
+        """Spend half of a round's evaluations on a new choice of samples, and return those."""
+        start, (samples, weights) = self._descent.point, self._chosen_samples()
+        objective = Objective(self.family, samples, weights, self._exponent, self._softness, self._caution)
+        self._descent.run(objective, self.attempt.evaluations // 2)
+        self._temper(start)
+        return samples
 
     def _chosen_samples(self) -> tuple[Samples, Array]:
         """Priority sampling: costly points are sure to be taken, and each other one stands for many."""

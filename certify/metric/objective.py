@@ -80,7 +80,7 @@ class Objective:
         by_argument = np.outer(p.weights, by_level)
         by_argument[:shaping] += p.shapes @ by_shape
         by_argument *= np.subtract(1, np.square(features, out=features), out=features)
-        inverse, by_base = np.linalg.inv(p.base), np.zeros((n, n))
+        inverse, by_base = np.linalg.inv(p.base).astype(np.float64), np.zeros((n, n))
         by_base[np.tri(n, dtype=bool)] = found.by_base @ by_rate
         gradient = Parameters(
             base=by_base @ inverse.T,

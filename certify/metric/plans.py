@@ -45,4 +45,4 @@ def plan_for(axes: int, effort: Effort, *, wide: bool = False) -> Plan:
     if axes <= QUICK_AXES:
         richer = Attempt(14, 22, 3072, 40, 60, 0.1), Attempt(24, 36, 6144, 50, 100, 0.05)
         return Plan((first, *richer), 14, 3e10, 3e12, 2e11)
-    return Plan((Attempt(6, 10, 2048, 20, 60, 1.0), Attempt(14, 24, 3072, 30, 80, 0.5)), 6, 2e11, 4e12, 2e11)
+    return Plan((Attempt(5, 8, 2048, 24, 60, 1.0), Attempt(14, 24, 3072, 30, 80, 0.5)), 6, 2e11, 4.5e12, 2e11)

@@ -39,5 +39,5 @@ def survey(program: Program, width: int, generator: np.random.Generator, limit: 
             # Evenly spaced in the tree's order, which spreads them over the box.
             weight *= len(kept) / width
             kept = kept[((np.arange(width) + generator.random(width)) * len(kept) / width).astype(int)]
-        cells = halves(cells[kept], outcomes[kept], axes)
+        cells = halves(cells, outcomes, kept, axes)
     return Survey(np.inf if len(cells) else total, deepest)

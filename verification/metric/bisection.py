@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from .program import Program
 
 NARROWEST = 2.0**-24
 """A cell is given up at this radius, long before its centre could be rounded."""
-_PIECE, _ROUND = 1024, 32
+_PIECE, _ROUND = 2048, 16
 """The cells that one thread takes at a time, and the pieces between two looks at the budget."""
 _CROWDED = 2**29
 
@@ -60,9 +61,9 @@ def bisect(
             own.examine = Examiner(program)
         outcomes = own.examine(cells)
         lost = given_up(cells, outcomes, program.axes)
-        divided = (outcomes != PROVED) & ~lost
-        volume = cells[outcomes == PROVED, program.axes : 2 * program.axes].prod(axis=1).sum()
-        return halves(cells[divided], outcomes[divided], program.axes), cells[lost, : program.axes], volume
+        volumes = reduce(np.multiply, cells.T[program.axes : 2 * program.axes])
+        children = halves(cells, outcomes, np.flatnonzero((outcomes != PROVED) & ~lost), program.axes)
+        return children, cells[lost, : program.axes], volumes[outcomes == PROVED].sum()
 
     pending, cells, share, stuck = [whole_box(program)], 0, 0.0, np.empty((0, program.axes))
     with ThreadPoolExecutor(threads or min(_usable_cores(), _ROUND)) as pool:
@@ -88,23 +89,31 @@ def given_up(cells: Array, outcomes: NDArray[np.int64], axes: int) -> NDArray[np
     return (outcomes == FALSE) | (narrow & (outcomes != PROVED))
 
 
-def halves(cells: Array, chosen: NDArray[np.int64], axes: int) -> Array:
-    """Both halves of each cell, cut along its chosen axis. Powers of two keep this exact."""
-    children, rows, chosen = cells.repeat(2, axis=0), np.arange(2 * len(cells)), chosen.repeat(2)
-    children[rows, axes + chosen] /= 2
-    children[rows, chosen] += children[rows, axes + chosen] * (1 - 2 * (rows % 2))
+def halves(cells: Array, outcomes: NDArray[np.int64], chosen: NDArray[np.intp], axes: int) -> Array:
+    """Both halves of each chosen cell, cut along its outcome's axis. Powers of two keep this exact."""
+    children = cells.take(chosen.repeat(2), axis=0)
+    numbers, centres = (
+        children.reshape(-1),
+        np.arange(len(children)) * cells.shape[1] + outcomes[chosen].repeat(2),
+    )
+    radii = numbers[centres + axes] = numbers[centres + axes] / 2
+    numbers[centres[::2]] += radii[::2]
+    numbers[centres[1::2]] -= radii[1::2]
     return children
 
 
 def _take_round(pending: list[Array]) -> list[Array]:
-    taken, count = [], 0
+    """The newest cells, in pieces. Scraps are joined, since each piece has a fixed cost."""
+    pieces, count = [], 0
     # Where nothing can be proved, a narrow dive reaches the smallest cells without filling the memory.
     wanted = _PIECE * _ROUND if sum(cells.nbytes for cells in pending) < _CROWDED else 1
     while pending and count < wanted:
-        taken.append(pending.pop())
-        count += len(taken[-1])
-    cells = np.concatenate(taken[::-1])
-    return [cells[start : start + _PIECE] for start in range(0, count, _PIECE)]
+        cells = pending.pop()
+        while pending and 2 * len(cells) < _PIECE:
+            cells = np.concatenate([pending.pop(), cells])
+        pieces += np.array_split(cells, -(-len(cells) // _PIECE))[::-1]
+        count += len(cells)
+    return pieces[::-1]
 
 
 def _usable_cores() -> int:

@@ -62,18 +62,19 @@ class Examiner:
         program, (count, fields) = self.program, cells.shape
         if fields != 2 * program.axes + program.order**2:
             raise ValueError("The cells do not belong to this program.")
-        padded = np.concatenate([cells, cells[:1].repeat(-count % WIDTH, axis=0)])
-        blocks = padded.reshape(-1, WIDTH, fields).transpose(0, 2, 1).copy()
-        outcomes, scratch = np.empty(len(padded)), new_rows(3 * program.order**2)
+        padded = np.concatenate([cells, cells[:1].repeat(-count % WIDTH, axis=0)]) if count % WIDTH else cells
+        outcomes, scratch = np.empty(len(padded)), new_rows(fields + 2 * program.order**2)
         tables = (program.operations, len(program.operations), program.terms, program.weights)
-        self._code(*tables, blocks, len(blocks), outcomes, self.registers, scratch)
-        cells[:] = blocks.transpose(0, 2, 1).reshape(-1, fields)[:count]
+        self._code(*tables, padded, len(padded) // WIDTH, outcomes, self.registers, scratch)
+        if padded is not cells:
+            cells[:] = padded[:count]
         return outcomes[:count].astype(np.int64)
 
 
 @cache
 def _compiled(axes: int, order: int) -> Callable[..., None]:
     length, square, entries = register_length(axes), order * order, order * (order + 1) // 2
+    fields = 2 * axes + square
 
     def examine(
         operations: Memory,
@@ -84,10 +85,11 @@ def _compiled(axes: int, order: int) -> Callable[..., None]:
         blocks: Lanes,
         outcomes: Memory,
         memory: Memory,
-        scratch: Memory,
+        cell: Memory,
     ) -> None:
         def one_block(block: Lanes, _: object) -> None:
-            cell = cells + block * (2 * axes + square)
+            rows, end = cells + block * fields, block.integer(fields)
+            repeat(0, end, lambda field, _: cell.put(field, rows.gather(field, fields)))
             _load(memory, cell, axes, square)
             repeat(
                 0,
@@ -96,7 +98,8 @@ def _compiled(axes: int, order: int) -> Callable[..., None]:
             )
             results = [memory + (1 + axes + square + entry) * length for entry in range(2 * entries)]
             outcomes[block] = _outcome([Form.load(result, axes) for result in results[entries:]], cell + axes)
-            _next_basis(cell + 2 * axes, [Form.load(result, axes) for result in results], scratch)
+            _next_basis(cell + 2 * axes, [Form.load(result, axes) for result in results])
+            repeat(2 * axes, end, lambda field, _: rows.scatter(field, fields, cell[field]))
 
         repeat(0, blocks, one_block)
 
@@ -151,14 +154,13 @@ def _outcome(matrix: Sequence[Form], radii: Memory) -> Lanes:
     return select(proved > 0.0, PROVED, outcome)
 
 
-def _next_basis(basis: Memory, results: Sequence[Form], scratch: Memory) -> None:
+def _next_basis(basis: Memory, results: Sequence[Form]) -> None:
+    """The rows after the basis are free, and take the two matrices."""
     half = len(results) // 2
     gram, matrix = (symmetric([form.centre for form in part]) for part in (results[:half], results[half:]))
     # On a large cell, the centre of a Gram matrix need not be positive.
     for row, size in enumerate(symmetric([form.size for form in results[:half]]).diagonal()):
         gram[row, row] = larger(gram[row, row], 0.01 * size)
-    for index, value in enumerate([*(basis[entry] for entry in range(gram.size)), *gram.flat, *matrix.flat]):
-        scratch[index] = value
-    improve_basis(scratch, gram[0, 0].integer(len(gram)))
-    for entry in range(gram.size):
-        basis[entry] = scratch[entry]
+    for index, value in enumerate([*gram.flat, *matrix.flat], gram.size):
+        basis[index] = value
+    improve_basis(basis, gram[0, 0].integer(len(gram)))

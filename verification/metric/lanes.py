@@ -20,7 +20,7 @@ from llvmlite import binding, ir
 from ...models.box import Array
 
 WIDTH = 8
-_DOUBLE, _INTEGER = ir.DoubleType(), ir.IntType(64)
+_DOUBLE, _INTEGER, _LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 _VECTOR = ir.VectorType(_DOUBLE, WIDTH)
 
 Value: TypeAlias = Any
@@ -109,15 +109,32 @@ class Memory:
     def __getitem__(self, index: Value) -> Lanes:
         return Lanes(self.builder, self.builder.load((self + index).code, align=8))
 
-    def __setitem__(self, index: Value, value: Value) -> None:
+    def put(self, index: Value, value: Value) -> None:
         self.builder.store(_code(value), (self + index).code, align=8)
+
+    __setitem__ = put
 
     def spread(self, index: Value) -> Lanes:
         """One float of a flat array, in every lane."""
-        number = Memory(self.builder, self.builder.bitcast(self.code, _DOUBLE.as_pointer()))[index].code
-        first = self.builder.insert_element(_VECTOR(ir.Undefined), number, ir.IntType(32)(0))
-        everywhere = ir.VectorType(ir.IntType(32), WIDTH)(None)
-        return Lanes(self.builder, self.builder.shuffle_vector(first, first, everywhere))
+        first = self.builder.insert_element(_VECTOR(ir.Undefined), self._floats()[index].code, _LANE(0))
+        return Lanes(
+            self.builder, self.builder.shuffle_vector(first, first, ir.VectorType(_LANE, WIDTH)(None))
+        )
+
+    def gather(self, index: Value, stride: int) -> Lanes:
+        """Floats of a flat array, `stride` apart."""
+        vector, floats = _VECTOR(ir.Undefined), self._floats() + index
+        for lane in range(WIDTH):
+            vector = self.builder.insert_element(vector, floats[lane * stride].code, _LANE(lane))
+        return Lanes(self.builder, vector)
+
+    def scatter(self, index: Value, stride: int, value: Lanes) -> None:
+        floats = self._floats() + index
+        for lane in range(WIDTH):
+            floats[lane * stride] = Lanes(self.builder, self.builder.extract_element(value.code, _LANE(lane)))
+
+    def _floats(self) -> Memory:
+        return Memory(self.builder, self.builder.bitcast(self.code, _DOUBLE.as_pointer()))
 
 
 def select(condition: Lanes, chosen: Value, otherwise: Value) -> Lanes:

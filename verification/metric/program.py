@@ -114,7 +114,7 @@ class Tracer:
                     free[self._degrees[operand]].append(register[operand])
         weights, places = [term[0] for term in terms], [term[1:] for term in terms]
         require(all(abs(factor) < HUGE for factor in weights), "a weight is too large to bound its rounding")
-        tables = (np.array(table, dtype=np.int64) for table in (operations, places))
+        tables = np.array(operations, dtype=np.int64), np.array(places, dtype=np.int64)
         return Program(len(self.coordinates), len(self.basis), count, *tables, np.array(weights))
 
     def _terms(self, terms: Iterable[Term]) -> list[tuple[float, int, int]]:

@@ -60,7 +60,7 @@ class Form(NamedTuple):
         head, slopes, ranges, squares, mixed, blame = np.split(
             padded, [4, 4 + axes, 6 + axes, 6 + 2 * axes, -axes]
         )
-        return Form(*head, slopes, *ranges, squares, mixed, blame)
+        return Form._make([*head, slopes, *ranges, squares, mixed, blame])
 
     @staticmethod
     def load(register: Memory, axes: int, degree: int = 2) -> Form:
