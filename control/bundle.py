@@ -1,8 +1,6 @@
 """A controller in one JSON file, with everything that the certifier needs to accept it again."""
 
-import json
 import os
-import tempfile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,10 +8,9 @@ from pydantic import ValidationError
 
 from ..models.errors import InputError
 from ..models.files import write_atomically
-from ..models.graph import Model
 from ..models.limits import MAX_JSON_BYTES, require_file, require_size
 from ..models.readers.faults import located
-from ..models.saved import from_saved, save
+from ..models.saved import from_saved, to_saved
 from ..verification.certificate import ProofCertificate
 from ..verification.evidence import Evidence
 from .blueprint import Blueprint
@@ -36,7 +33,7 @@ def save_controller(controller: Nmpc, path: str | os.PathLike[str]) -> None:
     assert isinstance(design.certificate, ProofCertificate)
     bundle = Bundle(
         format=1,
-        model=_document(design.model),
+        model=to_saved(design.model),
         part=design.model.info.part,
         certificate=design.certificate,
         controller=design.blueprint,
@@ -67,9 +64,3 @@ def _verified(text: str) -> Nmpc:
         ) from None
     model = from_saved(bundle.model).with_info(part=bundle.part)
     return controller_for(ControllerDesign(model, bundle.certificate, bundle.controller))
-
-
-def _document(model: Model) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        save(model, file := Path(folder, "model.json"))
-        return json.loads(file.read_bytes())

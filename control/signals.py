@@ -13,7 +13,7 @@ def signal_vector(value: ArrayLike | None, names: Sequence[str], what: str, *, f
     """A copy of the values. Without `finite`, None and NaN stand for missing ones."""
     try:
         if isinstance(value, np.ma.MaskedArray):
-            value = value.astype(np.float64).filled(np.nan)
+            value = np.ma.filled(value.astype(np.float64), np.nan)
         vector = np.full(len(names), np.nan) if value is None else np.array(value, dtype=np.float64).ravel()
     except (TypeError, ValueError):
         raise InputError(f"The {what} {value!r} is not a list of numbers.") from None

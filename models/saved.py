@@ -1,5 +1,6 @@
 """Save a model graph as JSON and load it again, bit for bit. No runtime runs it, so it is no export."""
 
+import json
 import os
 from math import inf
 from typing import Annotated, Any, Literal
@@ -64,6 +65,11 @@ class _Document(_Record, frozen=True):
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a model to a JSON file that every command reads. It carries no certificate."""
+    write_atomically(path, json.dumps(to_saved(model), separators=(",", ":")))
+
+
+def to_saved(model: Model) -> dict[str, Any]:
+    """The JSON document that `from_saved` reads."""
     blocks = {block.signal: block for block in model.states}
     document = _Document(
         format=FORMAT,
@@ -79,7 +85,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         assumptions=model.info.assumptions,
         no_output_reason=model.info.no_output_reason,
     )
-    write_atomically(path, document.model_dump_json())
+    return document.model_dump(mode="json")
 
 
 def _record(node: Node) -> _Affine | _Elementwise:
