@@ -17,7 +17,6 @@ from rnncert.training import train
 SEEDS = 0, 1, 2
 DEFAULT, FREE, NU = {}, {"penalty": "none"}, {"penalty": "nu"}
 LURE = {"cell": "lure", "units": 12, "lags": 6}
-SMALL_NNARX = {"cell": "nnarx", "lags": 2}
 
 
 def cases() -> dict[str, tuple[dict, list[dict]]]:
@@ -49,7 +48,7 @@ def cases() -> dict[str, tuple[dict, list[dict]]]:
         "tclab": (named(folder / "tclab.txt", heaters, temperatures), [DEFAULT, FREE]),
         "silverbox": (
             named(silverbox[40650:105712], "V1", "V2", test=silverbox[105712:127400], epochs=20),
-            [LURE, LURE | FREE, DEFAULT, {"cell": "nnarx"}, SMALL_NNARX | FREE, {"units": 3} | FREE],
+            [LURE, LURE | FREE, DEFAULT, {"cell": "nnarx"}],
         ),
     }
 

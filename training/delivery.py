@@ -1,15 +1,36 @@
 """Hand a fitted model to the one door."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..certify.door import Export, export
+from ..certify.results import ModelResult
 from ..models.box import Box
 from ..models.errors import InputError
+from ..models.graph import Model
 from ..models.progress import Progress
 from .conditions import Condition
 from .fitting import Fit
 from .small_gain_condition import SmallGainCondition
+
+
+@dataclass(frozen=True, eq=False)
+class Delivered:
+    export: Export
+
+    @property
+    def passed(self) -> bool:
+        return self.export.passed
+
+    @property
+    def result(self) -> ModelResult:
+        return self.export.result
+
+    @property
+    def model(self) -> Model:
+        """With its weights rounded as in the file."""
+        return self.export.result.model
 
 
 def require_destination(path: str | os.PathLike[str] | None) -> Path | None:

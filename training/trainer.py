@@ -11,8 +11,6 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from ..certify.accuracy import data_range
-from ..certify.door import Export
-from ..certify.results import ModelResult
 from ..models.box import Box, RangeLike, parse_range
 from ..models.data import ColumnNames, Dataset, DataSource, read_signals
 from ..models.errors import InputError
@@ -23,7 +21,7 @@ from ..models.weights import weight_vector
 from . import checkpoints
 from .architectures import Architecture, Cell, output_box, untrained
 from .conditions import Condition
-from .delivery import deliver, require_destination
+from .delivery import Delivered, deliver, require_destination
 from .fitting import Epoch, Fit, Schedule, Term, fit
 from .nu_condition import NuCondition
 from .physics.knowledge import Physics, PhysicsSource
@@ -38,10 +36,9 @@ _FINAL_EPOCHS = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class Training(Delivered):
     """The outcome of `train`. Files were written only if it `passed`."""
 
-    export: Export
     architecture: Architecture | None
     """None if training began with a given model, or with physics."""
     training: Score
@@ -53,19 +50,6 @@ class Training:
     interrupted: bool = False
     checkpoint: Path | None = None
     relations: tuple[RelationTest, ...] = ()
-
-    @property
-    def passed(self) -> bool:
-        return self.export.passed
-
-    @property
-    def result(self) -> ModelResult:
-        return self.export.result
-
-    @property
-    def model(self) -> Model:
-        """With its weights rounded as in the file."""
-        return self.export.result.model
 
 
 def train(

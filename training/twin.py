@@ -23,7 +23,7 @@ from ..models.options import ReadOptions
 from ..models.progress import Progress, silent
 from ..models.weights import weight_vector
 from .architectures import MAX_UNITS, Architecture, Cell, output_box, untrained
-from .delivery import deliver, require_destination
+from .delivery import Delivered, deliver, require_destination
 from .fitting import Fit, Schedule, fit
 from .imitation import Deviation, Lessons, horizon_for, lessons_from, measure_deviation
 from .scores import Score, score
@@ -45,29 +45,16 @@ class Attempt(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Repair:
+class Repair(Delivered):
     """The outcome of `repair`. Files were written only if it `passed`."""
 
     original: ModelResult
-    export: Export
     method: str
     deviation: Deviation
     attempts: tuple[Attempt, ...] = ()
     measured: tuple[Score, Score] | None = None
     """The original and the twin on the end of the user's measurements, which chose nothing."""
     interrupted: bool = False
-
-    @property
-    def passed(self) -> bool:
-        return self.export.passed
-
-    @property
-    def result(self) -> ModelResult:
-        return self.export.result
-
-    @property
-    def model(self) -> Model:
-        return self.export.result.model
 
 
 def repair(
@@ -115,7 +102,7 @@ def repair(
         return measure_deviation(model, twin, box, horizon, np.random.default_rng([seed, 1]))
 
     if keeps and unchanged.passed:
-        return Repair(unchanged.result, unchanged, "unchanged", deviation_of(unchanged.result.model))
+        return Repair(unchanged, unchanged.result, "unchanged", deviation_of(unchanged.result.model))
     lessons = lessons_from(model, box, horizon, dataset, np.random.default_rng([seed, 0]))
     schedule = replace(schedule, window=horizon, most_samples=16_000)
     tried: list[_Tried] = []
@@ -150,7 +137,7 @@ def repair(
     measured = (score(model, lessons.test), score(done.result.model, lessons.test)) if lessons.test else None
     attempts = tuple(one.attempt for one in tried)
     return Repair(
-        unchanged.result, done, attempt.method, deviation, attempts, measured, tried[-1].fit.interrupted
+        done, unchanged.result, attempt.method, deviation, attempts, measured, tried[-1].fit.interrupted
     )
 
 
