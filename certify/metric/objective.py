@@ -10,7 +10,7 @@ from .samples import Samples
 from .stretch import Stretch, stretch
 
 # What each property of the metric costs beside the model's own curvature, at a caution of 1. The number of
-# cells changes by less than half when any one of these is tripled.
+# cells is not sensitive to any one of them.
 _STEEPNESS, _CURVATURE, _BOWL, _SHAPE = 0.3, 0.1, 0.1, 0.2
 _DISTORTION, _CONDITION = 0.3, 0.3
 _LEVEL, _TAIL = 1.0, 0.25

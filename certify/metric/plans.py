@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..results import Effort
 
 QUICK_AXES = 6
-WORTHWHILE_AXES = 8
+WORTHWHILE_AXES = 7
 """The most states and inputs for the default effort, and for a likely proof."""
 
 
