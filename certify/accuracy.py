@@ -120,14 +120,14 @@ def measure_accuracy(model: Model, data: Dataset, input_range: Box, washout: int
         predictions = tuple(frozen_array(respond(model, e.inputs)[1]) for e in data.experiments)
         measured = np.concatenate([experiment.outputs[washout:] for experiment in data.experiments])
         predicted = np.concatenate([prediction[washout:] for prediction in predictions])
-        fits = tuple(map(_fit, data.output_names, measured.T, predicted.T))
+        fits = tuple(map(output_fit, data.output_names, measured.T, predicted.T))
     inputs = np.concatenate([experiment.inputs for experiment in data.experiments])
     inside = (input_range.low <= inputs) & (inputs <= input_range.high)
     coverage = tuple(map(_coverage, data.input_names, inputs.T, inside.T, input_range.pairs()))
     return Accuracy(data, predictions, washout, fits, coverage, 100 * float(inside.all(axis=1).mean()))
 
 
-def _fit(name: str, measured: Array, predicted: Array) -> OutputFit:
+def output_fit(name: str, measured: Array, predicted: Array) -> OutputFit:
     with np.errstate(over="ignore", invalid="ignore"):
         rmse = float(np.sqrt(np.mean((measured - predicted) ** 2)))
     if not np.isfinite(rmse):

@@ -134,7 +134,11 @@ def test_an_interrupt_keeps_the_best_so_far(plant, tmp_path):
 
 
 def test_an_interrupt_in_the_first_epoch_writes_no_model(plant, tmp_path, monkeypatch):
-    monkeypatch.setattr(QuasiNewton, "run", lambda *_: signal.raise_signal(signal.SIGINT))
+    def interrupt(*_):
+        # A real SIGINT is ignored in a background job, which is how a CI runner may start the tests.
+        signal.default_int_handler(signal.SIGINT, None)
+
+    monkeypatch.setattr(QuasiNewton, "run", interrupt)
     stopped = quick(plant(), path=tmp_path / "model.onnx")
     assert (stopped.interrupted, stopped.passed) == (True, False)
     assert list(tmp_path.iterdir()) == [stopped.checkpoint]
