@@ -7,12 +7,15 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
 from timing import median_seconds, print_table, run_command, shared_folder
 
-from rnncert.certify import check_model
+from rnncert.certify import ModelResult, check_model
+from rnncert.certify.around import prove_around
 from rnncert.certify.small_gain.search import Search
 from rnncert.certify.small_gain.semidefinite import solve_inequality
-from rnncert.models import Box, load
+from rnncert.models import Box, ReadOptions, load
+from rnncert.models.progress import silent
 from rnncert.verification.channels import small_gain_form
 from rnncert.verification.interval import Interval
 from rnncert.verification.invariant import state_box
@@ -73,11 +76,6 @@ def clarabel_rows(folder: Path) -> Iterator[tuple]:
 
 
 def around_rows(cases: Cases) -> Iterator[tuple]:
-    from rnncert.certify.around import prove_around
-    from rnncert.certify.results import ModelResult
-    from rnncert.models import ReadOptions
-    from rnncert.models.progress import silent
-
     shares, seconds = [], []
     for path, known in cases.items():
         if path.parent.name == "ordinary" and known["states"] <= 32:
@@ -112,6 +110,7 @@ def main() -> None:
             verdict_rows(cases, Path(scratch)),
         )
         print_table(["model", "first run (s)", "later runs (s)"], start_up_rows(folder, Path(scratch)))
+    threadpool_limits(1)  # As in `check`.
     print_table(["model", "gradient search (s)", "Clarabel (s)", "ratio"], clarabel_rows(folder))
     print_table(
         ["proved around 0", "least share", "median", "most", "seconds (median, most)"], around_rows(cases)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 from timing import print_table, run_command, shared_folder
 
 from rnncert.certify.metric.search import search_metric
@@ -67,6 +68,7 @@ def main() -> None:
     expected = json.loads((cases / "expected.json").read_text())
     small = [cases / name for name, known in expected.items() if "ordinary" in name and known["states"] <= 4]
     paths = [cases / "ordinary" / f"{name}.onnx" for name in sys.argv[1:]] or small
+    threadpool_limits(1)  # As in `check`. Idle BLAS threads would count as the kernel's time.
     print_table(["model", "cells", "cells a second on one core"], kernel_rows(cases / "ordinary"))
     with tempfile.TemporaryDirectory() as scratch:
         header = [

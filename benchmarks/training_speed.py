@@ -10,6 +10,7 @@ from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 from timing import print_table
 
 WINDOWS, STEPS, ROUNDS = 32, 300, 30
@@ -89,6 +90,7 @@ def row(units: int) -> list[object]:
 
 def main() -> None:
     os.environ |= {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
+    threadpool_limits(1)  # NumPy is loaded already, so the variable comes too late for it.
     if hasattr(os, "sched_setaffinity"):
         # XLA takes its number of threads from this.
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})

@@ -143,7 +143,9 @@ def _lstm(draw: _Draw, source: Signal, units: int, _: int, name: str) -> cells.H
 def _elman(draw: _Draw, source: Signal, units: int, _: int, name: str) -> cells.Hidden:
     gate = draw.gate(source, units, 0.2)
     kept = np.diag(0.9 / (1 + np.exp(-_memories(units))))
-    return cells.elman(draw.graph, source, gate._replace(state_weight=np.add(kept, gate.state_weight)), name=name)
+    return cells.elman(
+        draw.graph, source, gate._replace(state_weight=np.add(kept, gate.state_weight)), name=name
+    )
 
 
 def _lure(draw: _Draw, source: Signal, units: int, states: int, name: str) -> cells.Hidden:

@@ -1,8 +1,11 @@
 """The small-gain penalty for a stock torch layer in the user's own training loop."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from scipy.special import expit
+from threadpoolctl import ThreadpoolController
 
 from ..models.box import Array, RangeLike, parse_range
 from ..models.builder import GraphBuilder
@@ -51,10 +54,11 @@ class StabilityPenalty:
 
     def __call__(self) -> torch.Tensor:
         weights = self._weights()
-        with np.errstate(all="ignore"):
+        # Idle BLAS threads would spin on the cores that torch needs.
+        with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
             residuals = self._condition.residuals(weights.detach().numpy(), self._variables)
-        excess = SHARPNESS * (residuals.values + 1 - THRESHOLD)
-        by_weights, by_variables = residuals.pull_back(expit(excess))
+            excess = SHARPNESS * (residuals.values + 1 - THRESHOLD)
+            by_weights, by_variables = residuals.pull_back(expit(excess))
         if torch.is_grad_enabled() and np.isfinite(by_variables).all():
             self._improve(by_variables)
         # Equal to the penalty in value and in gradient.
@@ -98,6 +102,11 @@ class StabilityPenalty:
         self._mean += 0.1 * (gradient - self._mean)
         self._square += max(0.01, 1 / self._steps) * (gradient**2 - self._square)
         self._variables = self._variables - _STEP * self._mean / (np.sqrt(self._square) + 1e-2)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def _require_stock(layer: object) -> None:
