@@ -3,7 +3,9 @@
 The order is that of the trainable affine nodes: each of a node's matrices row by row, then its bias.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -27,13 +29,13 @@ def weight_vector(model: Model) -> Array:
     return np.concatenate([[], *(array.ravel() for node in nodes for array in (*node.weights, node.bias))])
 
 
-def with_weights(model: Model, vector: Array) -> Model:
-    """The same graph with other trainable weights."""
+def with_weights(model: Model, vector: Any, convert: Callable[[Any], Any] = frozen_array) -> Model:
+    """The same graph with other trainable weights. `convert` lets training put recorded arrays in."""
     nodes = list(model.nodes)
     for signal, parts in weight_positions(model).items():
         node = nodes[signal]
         assert isinstance(node, Affine)
-        *weights, bias = (frozen_array(vector[part].reshape(node.size, -1)) for part in parts)
+        *weights, bias = (convert(vector[np.r_[part].reshape(node.size, -1)]) for part in parts)
         nodes[signal] = replace(node, weights=tuple(weights), bias=bias[:, 0])
     return replace(model, nodes=tuple(nodes))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from ..models.box import Box
 from ..models.functions import Function
-from ..models.graph import Affine, Model
-from ..models.weights import weight_positions
+from ..models.graph import Model
+from ..models.weights import with_weights
 from ..verification.arithmetic import Arithmetic
 from ..verification.invariant import attracting_range
 from .replay import Op
@@ -167,13 +167,7 @@ def _bell(function: Function, distance: Traced) -> Traced:
 
 
 def with_traced_weights(model: Model, weights: Traced) -> Model:
-    nodes = list(model.nodes)
-    for signal, parts in weight_positions(model).items():
-        node = nodes[signal]
-        assert isinstance(node, Affine)
-        *matrices, bias = (weights[np.arange(p.start, p.stop).reshape(node.size, -1)] for p in parts)
-        nodes[signal] = replace(node, weights=tuple(matrices), bias=bias[:, 0])
-    return replace(model, nodes=tuple(nodes))
+    return with_weights(model, weights, lambda part: part)
 
 
 def traced_state_box(model: Model, input_range: Box, include: Box | None = None) -> Span:
