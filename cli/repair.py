@@ -108,7 +108,7 @@ def _twin(done: Repair) -> str:
             f"  RMS {rms:<10.4g} bound {at_most(largest):<10} {name}"
             for name, rms, largest in zip(done.model.output_names, found.rms, found.largest, strict=True)
         ),
-        f'With confidence 1 − {found.beta:g}, up to {found.epsilon:.0%} of such sequences exceed the bound.',
+        f"With confidence 1 − {found.beta:g}, up to {found.epsilon:.0%} of such sequences exceed the bound.",
         f"They are {found.distribution}.",
     ]
     if done.measured:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..certify.accuracy import OutputFit
-from ..certify.accuracy import output_fit
+from ..certify.accuracy import OutputFit, output_fit
 from ..models.box import Array
 from ..models.graph import Model
 from .records import Record, predict

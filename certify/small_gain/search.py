@@ -79,9 +79,7 @@ class Search:
                 break
             # Move each δ the way that raises this eigenvalue's modulus.
             adjoint = np.linalg.pinv(vectors)[top] @ b
-            adjoint = solve_triangular(
-                -signs[:, None] * e, adjoint, lower=True, unit_diagonal=True, trans=1
-            )
+            adjoint = solve_triangular(-signs[:, None] * e, adjoint, lower=True, unit_diagonal=True, trans=1)
             signs = np.where((values[top].conj() * adjoint * (inner @ vectors[:, top])).real < 0, -1.0, 1.0)
         return best
 
@@ -181,9 +179,7 @@ class Search:
         padded = self.matrix * (1 + min(1e-7, (1 - scaling.rate) / 100))
         # Only P = LᵀL matters, so store its triangular factor, at a scale that reads well.
         size = sqrt(np.linalg.norm(scaling.metric) ** 2 / self.states)
-        scaling = Scaling(
-            np.linalg.qr(scaling.metric / size).R, scaling.multipliers / size, scaling.rate
-        )
+        scaling = Scaling(np.linalg.qr(scaling.metric / size).R, scaling.multipliers / size, scaling.rate)
         least = least_rate(padded, scaling)
         rate = max(at_least if at_least < 1 else 0.0, scaling.rate, least + 1e-3 * min(1 - least, least))
         gain = least_gain(padded, replace(scaling, rate=rate)) if least < 1 else np.inf
