@@ -23,7 +23,7 @@ COMMANDS = {
     "design": "Check the weights and horizon of an NMPC against a model's constants.",
     "train": "Fit a provably δISS model to measured data.",
     "repair": "Turn a model into a provable one that behaves alike.",
-    "export": "Write a certified model as ONNX, C or CasADi.",
+    "export": "Write a certified model as ONNX, C, CasADi or torch.",
     "loop": "Simulate a closed loop described in a TOML file.",
 }
 INTERRUPTED = 130
