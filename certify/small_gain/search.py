@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from ...models.box import Array
 from ...verification.channels import SmallGainForm
 from ...verification.small_gain import SmallGainEvidence
-from ..descent import minimise
+from ..descent import QuasiNewton
 from .objectives import Scaling, Slope, gain_slope, least_gain, least_rate, rate_slope, settling_slope
 
 Goal: TypeAlias = Callable[[Array, Scaling, float, float], Slope | None]
@@ -144,7 +144,7 @@ class Search:
             multipliers = origin.multipliers * np.exp(_MULTIPLIER_STEP * point[n * n : -1])
             return Scaling(change @ origin.metric, multipliers, origin.rate ** exp(point[-1])), change
 
-        def objective(point: Array) -> tuple[float, Array] | None:
+        def objective(point: Array) -> tuple[float, Array]:
             scaling, change = moved(point)
             try:
                 inverse = np.linalg.inv(change)
@@ -153,9 +153,9 @@ class Search:
                     goal(self.matrix, scaling, sharpness, barrier) if condition < _LARGEST_CONDITION else None
                 )
             except np.linalg.LinAlgError:
-                return None
-            if slope is None or not np.isfinite(slope.value):
-                return None
+                slope = None
+            if slope is None:
+                return np.inf, point
             along_rate = slope.rate * np.log(scaling.rate)
             parts = [(slope.metric @ inverse.T).ravel(), _MULTIPLIER_STEP * slope.multipliers, [along_rate]]
             return slope.value, np.concatenate(parts)
@@ -165,12 +165,10 @@ class Search:
         if (allowed := min(evaluations, int(self.budget.work / cost / 2))) < 2:
             return origin
         origin_inverse = np.linalg.inv(origin.metric)
+        descent = QuasiNewton(np.zeros(n * n + len(origin.multipliers) + 1), first_step=0.1)
         with np.errstate(all="ignore"):
-            point, used = minimise(
-                objective, np.zeros(n * n + len(origin.multipliers) + 1), allowed, tolerance
-            )
-        self.budget.work -= used * cost
-        return moved(point)[0]
+            self.budget.work -= (1 + descent.run(objective, allowed - 1, tolerance)) * cost
+        return moved(descent.point)[0]
 
     def evidence(self, scaling: Scaling, at_least: float = 0.0) -> SmallGainEvidence | None:
         """What the scaling shows at its rate or just above, with room for the checker's rounding."""
