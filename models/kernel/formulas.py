@@ -1,6 +1,6 @@
 """The element-wise instructions, as formulas on vectors. They are accurate to a few ulps and keep NaN."""
 
-from math import factorial, log
+from math import comb, log, perm
 
 from .simd import Value
 
@@ -8,24 +8,28 @@ from .simd import Value
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4
 
 
-def _reduced(a: Value) -> tuple[Value, Value]:
-    """(s, e) with exp a = s (1 + e): s = 2ᵏ, and e = expm1(a − k ln 2) by its Taylor series."""
-    mantissa, bias, limit, degree = (52, 1023, 700.0, 13) if a.double else (23, 127, 80.0, 6)
+def _exponential(a: Value) -> tuple[Value, Value, Value]:
+    """(s, e, o) with exp a = s (e + o) / (e − o), where s = 2ᵏ and the rest is a Padé approximant.
+
+    The activations divide anyway, so a quotient comes free and halves the degree.
+    """
+    mantissa, bias, limit, degree = (52, 1023, 700.0, 6) if a.double else (23, 127, 80.0, 3)
     a = clip(a, -limit, limit)
     # Adding this rounds to an integer, and leaves the biased exponent in the lowest bits.
     rounder = 1.5 * 2**mantissa + bias
     rounded = a.times_plus(1 / log(2), rounder)
     exponent = rounded - rounder
     rest = exponent.times_plus(-_LN2_LOW, exponent.times_plus(-_LN2_HIGH, a))
-    series = a.like(1 / factorial(degree))
-    for power in range(degree - 1, 0, -1):
-        series = series.times_plus(rest, 1 / factorial(power))
-    return rounded.shifted(mantissa), series * rest
+    terms = [comb(degree, power) / perm(2 * degree, power) for power in range(degree + 1)]
+    even, odd = (_polynomial(terms[first::2], rest * rest) for first in (0, 1))
+    return rounded.shifted(mantissa), even, odd * rest
 
 
-def _expm1(a: Value) -> Value:
-    scale, excess = _reduced(a)
-    return scale.times_plus(excess, scale - 1.0)
+def _polynomial(coefficients: list[float], a: Value) -> Value:
+    total = a.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.times_plus(a, coefficient)
+    return total
 
 
 def multiply_add(left: Value, right: Value, base: Value) -> Value:
@@ -38,13 +42,14 @@ def blend(gate: Value, kept: Value, fresh: Value) -> Value:
 
 
 def sigmoid(a: Value) -> Value:
-    scale, excess = _reduced(-a)
-    return 1.0 / scale.times_plus(excess, scale + 1.0)
+    scale, even, odd = _exponential(-a)
+    return (even - odd) / scale.times_plus(even + odd, even - odd)
 
 
 def tanh(a: Value) -> Value:
-    grown = _expm1(a + a)
-    return grown / (grown + 2.0)
+    scale, even, odd = _exponential(a + a)
+    less, more = scale - 1.0, scale + 1.0
+    return less.times_plus(even, more * odd) / more.times_plus(even, less * odd)
 
 
 def clip(a: Value, low: Value | float, high: Value | float) -> Value:
@@ -57,7 +62,8 @@ def softsign(a: Value) -> Value:
 
 
 def elu(a: Value) -> Value:
-    return a.replaced(a < 0.0, _expm1(a))
+    scale, even, odd = _exponential(a)
+    return a.replaced(a < 0.0, (scale - 1.0).times_plus(even, (scale + 1.0) * odd) / (even - odd))
 
 
 # Each slope is written in terms of the function's value. At a kink it is zero.

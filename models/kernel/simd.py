@@ -20,7 +20,7 @@ _FEATURES = getattr(config, "CPU_FEATURES", None)
 VECTOR_BYTES = (
     128 if "+avx512f" in (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES) else 64
 )
-"""At least two registers, so that a block of four vectors keeps the multipliers busy."""
+"""At least two registers, so that a block of vectors keeps the multipliers busy."""
 
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 

@@ -17,8 +17,8 @@ Floats: TypeAlias = NDArray[Any]
 """An array of float32 or of float64."""
 Indices: TypeAlias = NDArray[np.int64]
 
-BLOCK = 4
-"""The rows of a matrix product that a wide tape holds in registers."""
+BLOCK = VECTOR_BYTES // 16
+"""The rows of a matrix product that a wide tape holds in registers. They take half of all registers."""
 
 
 class Op(IntEnum):
