@@ -16,7 +16,7 @@ from ..models.nonlinearities import tanh
 
 Cell: TypeAlias = Literal["gru", "lstm", "rnn", "nnarx", "lure"]
 
-MAX_UNITS = 128
+MAX_UNITS = 256
 MAX_LAGS = 64
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ..certify.descent import QuasiNewton
 from ..models.box import Array
-from .quasi_newton import QuasiNewton
 
 CLEARANCE = 2e-5
 """How far inside a condition training stays, so that rounding the weights to float32 does not break it."""
@@ -25,7 +25,9 @@ class Condition(Protocol):
     start: Array
     """A first value for the condition's own variables, which are trained beside the weights."""
 
-    def residuals(self, weights: Array, variables: Array) -> Residuals: ...
+    def residuals(self, weights: Array, variables: Array, knee: float = np.inf) -> Residuals:
+        """If every gap −CLEARANCE − residual is above `knee`, any such gaps with the same product will do."""
+        ...
 
 
 def barrier(

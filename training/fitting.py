@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ..certify.descent import Objective, QuasiNewton
 from ..models.box import Array
 from ..models.errors import InputError
 from ..models.graph import Model
@@ -14,7 +15,6 @@ from ..models.kernel.batches import Run
 from ..models.progress import Progress, silent
 from ..models.weights import weight_positions, weight_vector, with_weights
 from .conditions import Condition, barrier, holds, settled
-from .quasi_newton import Objective, QuasiNewton
 from .records import Record, free_run_error, output_spread
 from .windows import Batch, Windows
 

@@ -52,7 +52,7 @@ class NuCondition:
 
         self._recording = Recording(residuals, np.concatenate([weights, self.start]))
 
-    def residuals(self, weights: Array, variables: Array) -> Residuals:
+    def residuals(self, weights: Array, variables: Array, knee: float = np.inf) -> Residuals:
         values, through = self._recording(np.concatenate([weights, variables]))
         factors = [np.linalg.svd(weights[slots], full_matrices=False) for slots, _ in self._matrices]
         ratios = [f.S / np.exp(variables[own]) for f, (_, own) in zip(factors, self._matrices, strict=True)]

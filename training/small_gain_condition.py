@@ -1,8 +1,10 @@
 """The small-gain inequality as a differentiable function of the weights, the metric and the multipliers."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dsyrk, dtrsm  # pyright: ignore[reportAttributeAccessIssue]
 from scipy.linalg.lapack import dpotrf, dsyevd, dtrtri  # pyright: ignore[reportAttributeAccessIssue]
 
 from ..models.box import Array, Box
@@ -11,7 +13,7 @@ from ..models.graph import Model
 from ..models.weights import weight_vector
 from ..verification.channels import small_gain_form
 from ..verification.small_gain import SmallGainEvidence
-from .conditions import Residuals
+from .conditions import CLEARANCE, Residuals
 from .traced_intervals import TRACED, Span, traced_state_box, with_traced_weights
 from .tracing import Recording, Traced
 
@@ -101,7 +103,7 @@ class SmallGainCondition:
         gain = float(np.exp(variables[-1]) * FLOOR * np.sqrt(1 - rate**2))
         return _Scaling(root, metric, dtrtri(metric)[0], np.exp(variables[self._split : -2]), rate, gain)
 
-    def residuals(self, weights: Array, variables: Array) -> Residuals:
+    def residuals(self, weights: Array, variables: Array, knee: float = np.inf) -> Residuals:
         n, size = self.states, self.size
         form, through_form = self.form(weights)
         root, metric, inverse, multipliers, rate, gain = self._scaling(variables)
@@ -111,10 +113,9 @@ class SmallGainCondition:
         matrix = form * diagonals
         matrix[:n] = metric @ matrix[:n]
         matrix[:, :n] = matrix[:, :n] @ inverse
-        gram = matrix @ matrix.T
-        if not np.isfinite(gram).all():
+        if not np.isfinite(np.vdot(matrix, matrix)):
             return Residuals(np.full(size, np.inf), 0.0, lambda *_: (0 * weights, 0 * variables))
-        squares, vectors, _ = dsyevd(gram)
+        values, through_values = _norm_residuals(matrix, knee)
         # ‖L‖_F / FLOOR bounds μ, whose price rises once it is no longer moderate.
         trace = np.vdot(metric, metric)
         spread = np.sqrt(trace / n) / (FLOOR * MODERATE_MU)
@@ -122,7 +123,7 @@ class SmallGainCondition:
         excess = [variables[-1] - np.log(self.max_gain)] if self.max_gain else []
 
         def pull_back(by_residual: Array) -> tuple[Array, Array]:
-            by_matrix = (vectors * (2 * by_residual[:size])) @ vectors.T @ matrix
+            by_matrix = through_values(by_residual[:size])
             # A factor S on the left has the gradient G Mᵀ S⁻ᵀ, and S⁻¹ on the right −Mᵀ G S⁻ᵀ.
             terms = by_matrix * matrix
             by_left, by_right = terms.sum(axis=1), -terms.sum(axis=0)
@@ -138,7 +139,29 @@ class SmallGainCondition:
             by_variables = [by_rows[self._upper], by_left[n:] + by_right[n:size], by_limits]
             return through_form(by_matrix * diagonals), np.concatenate(by_variables)
 
-        return Residuals(np.concatenate([squares - 1, excess]), float(cost), pull_back)
+        return Residuals(np.concatenate([values, excess]), float(cost), pull_back)
+
+
+def _norm_residuals(matrix: Array, knee: float) -> tuple[Array, Callable[[Array], Array]]:
+    """Residuals for ‖matrix‖₂ < 1, and the map from a gradient by them to that by the matrix.
+
+    The gaps are the eigenvalues of (1 − CLEARANCE) I − M Mᵀ. Its Cholesky pivots have the same product, are
+    no smaller than the least of them, and take a fraction of the time.
+    """
+    identity = np.eye(len(matrix), order="F")
+    room = dsyrk(-1.0, matrix.T, 1 - CLEARANCE, identity, trans=1, lower=1)
+    if knee == np.inf or dpotrf(room - knee * identity, lower=1, overwrite_a=1, clean=0)[1]:
+        gaps, vectors, _ = dsyevd(room, lower=1, overwrite_a=1)
+        return -CLEARANCE - gaps, lambda by_value: (vectors * (2 * by_value)) @ vectors.T @ matrix
+    factor = dpotrf(room, lower=1, overwrite_a=1, clean=0)[0]
+    gaps = factor.diagonal() ** 2
+
+    def pull_back(by_value: Array) -> Array:
+        halfway = dtrsm(2.0, factor, matrix.T, side=1, lower=1, trans_a=1)
+        halfway *= by_value * gaps
+        return dtrsm(1.0, factor, halfway, side=1, lower=1, overwrite_b=1).T
+
+    return -CLEARANCE - gaps, pull_back
 
 
 def require_limits(max_rate: float | None, max_gain: float | None) -> None:

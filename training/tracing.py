@@ -7,7 +7,8 @@ their overhead; the recording, from which constants and structural zeros have dr
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,8 @@ from ..models.box import Array
 from .replay import Op, apply, backward, forward
 
 CONSTANT = -1
+_MOST_SCALAR_PRODUCTS = 5000
+"""A larger product of matrices is recorded as one call to BLAS, or a stack would take cubic memory."""
 
 
 class Traced:
@@ -63,6 +66,9 @@ class Traced:
     def __getitem__(self, index: Any) -> Traced:
         return self.rearranged(lambda array: array[index])
 
+    def __setitem__(self, index: Any, part: Traced) -> None:
+        self.values[index], self.slots[index] = part.values, part.slots
+
     def is_always(self, number: float) -> NDArray[np.bool_]:
         return (self.slots == CONSTANT) & (self.values == number)
 
@@ -108,10 +114,14 @@ class Traced:
         """A vector or a matrix, times a matrix."""
         left, right = self.rearranged(np.atleast_2d), Traced.of(other)
         total = Traced(np.zeros((left.shape[0], right.shape[1])), None, self.recorder or right.recorder)
-        for inner, column in enumerate((left != 0).T):
-            rows = np.flatnonzero(column)
-            part = total[rows] + left[rows, inner, None] * right[inner]
-            total.values[rows], total.slots[rows] = part.values, part.slots
+        pending = left != 0
+        dense = pending.sum(axis=1) > 1
+        trainable = right.recorder if (right.slots != CONSTANT).all() else None
+        if trainable and dense.sum() > 1 and pending[dense].sum() * right.shape[1] > _MOST_SCALAR_PRODUCTS:
+            total[dense], pending[dense] = trainable.multiply(left[dense], right), False
+        for inner in np.flatnonzero(pending.any(axis=0)):
+            rows = np.flatnonzero(pending[:, inner])
+            total[rows] = total[rows] + left[rows, inner, None] * right[inner]
         return total if len(self.shape) == 2 else total[0]
 
 
@@ -137,10 +147,18 @@ def operate(op: Op, left: Any, right: Any = 0.0) -> Traced:
 _NEUTRAL = {Op.ADD: 0.0, Op.MULTIPLY: 1.0, Op.MINIMUM: np.inf, Op.MAXIMUM: -np.inf}
 
 
+class _Product(NamedTuple):
+    """result = left @ right, as matrices of slots."""
+
+    result: NDArray[np.int64]
+    left: NDArray[np.int64]
+    right: NDArray[np.int64]
+
+
 class _Recorder:
     def __init__(self) -> None:
         self.memory: list[Array] = []
-        self.code = [np.empty((0, 4), np.uint32)]
+        self.steps: list[Any] = []
         self.size = 0
 
     def allocate(self, values: Array) -> NDArray[np.int64]:
@@ -157,8 +175,14 @@ class _Recorder:
 
     def append(self, op: Op, left: Traced, right: Traced, values: Array) -> NDArray[np.int64]:
         operands, results = (self.stored(left), self.stored(right)), self.allocate(values)
-        self.code.append(np.column_stack([np.full(len(values), op), results, *operands]).astype(np.uint32))
+        self.steps.append(np.column_stack([np.full(len(values), op), results, *operands]).astype(np.uint32))
         return results
+
+    def multiply(self, left: Traced, right: Traced) -> Traced:
+        values = left.values @ right.values
+        results = self.allocate(values.ravel()).reshape(values.shape)
+        self.steps.append(_Product(results, self.stored(left), right.slots))
+        return Traced(values, results, self)
 
 
 class Recording:
@@ -168,7 +192,9 @@ class Recording:
         recorder = _Recorder()
         result = function(Traced(point, recorder.allocate(point), recorder))
         self._results = recorder.stored(result)
-        self._code = np.concatenate(recorder.code)
+        self._steps: list[Any] = []
+        for kind, steps in groupby(recorder.steps, type):
+            self._steps += steps if kind is _Product else [np.concatenate(list(steps))]
         self._memory = np.concatenate(recorder.memory)
         self.shape = result.shape
 
@@ -176,11 +202,21 @@ class Recording:
         """The value, and the map from a gradient by the value to the gradient by the point."""
         memory = self._memory.copy()
         memory[: len(point)] = point
-        forward(self._code, memory)
+        for step in self._steps:
+            if isinstance(step, _Product):
+                memory[step.result] = memory[step.left] @ memory[step.right]
+            else:
+                forward(step, memory)
 
         def pull_back(gradient: Array) -> Array:
             adjoints = np.asarray(np.bincount(self._results.ravel(), gradient.ravel(), len(memory)), float)
-            backward(self._code, memory, adjoints)
+            for step in reversed(self._steps):
+                if isinstance(step, _Product):
+                    by_result = adjoints[step.result]
+                    np.add.at(adjoints, step.left.ravel(), (by_result @ memory[step.right].T).ravel())
+                    np.add.at(adjoints, step.right.ravel(), (memory[step.left].T @ by_result).ravel())
+                else:
+                    backward(step, memory, adjoints)
             return adjoints[: len(point)]
 
         return memory[self._results], pull_back

@@ -1,6 +1,7 @@
 """Overlapping windows, so that one batch simulates every record and scores every sample once."""
 
 from collections.abc import Sequence
+from itertools import groupby, pairwise
 from math import ceil
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from ..models.box import Array
 from ..models.graph import Model
-from ..models.simulation import rollout
+from ..models.simulation import respond
 from .records import Record, starting_state
 
 LANES = 16
@@ -55,18 +56,27 @@ class Windows:
         """Windows start from the state that the model has there in a free run, or from any that it visits."""
         count = LANES * max(1, most_samples // (LANES * self.length))
         chosen = [self.windows[index] for index in np.sort(generator.permutation(len(self.windows))[:count])]
-        runs = {}
-        for index, latest in {window.record: window.start for window in chosen}.items():
-            record = self.records[index]
-            runs[index] = rollout(model, record.inputs[: latest + 1], starting_state(model, record)).states
-        inputs, outputs, scored, initial = [], [], [], []
+        inputs, outputs, scored = [], [], []
         for index, start, first, end in chosen:
             times = np.arange(start, start + self.length)
             # A short record is padded with its last sample.
             inputs.append(self.records[index].inputs[np.minimum(times, end - 1)])
             outputs.append(self.records[index].outputs[np.minimum(times, end - 1)])
             scored.append((first <= times) & (times < end))
-            initial.append(generator.choice(runs[index]) if start and random_states else runs[index][start])
+        initial = []
+        for index, windows in groupby(chosen, lambda window: window.record):
+            starts = np.array([window.start for window in windows])
+            if random_states:
+                starts = np.where(starts > 0, generator.integers(starts[-1] + 1, size=len(starts)), 0)
+            initial.extend(_states_at(model, self.records[index], starts.tolist()))
         return Batch(
             np.array(inputs), np.array(outputs), np.array(scored, float)[..., None], np.array(initial)
         )
+
+
+def _states_at(model: Model, record: Record, times: list[int]) -> list[Array]:
+    """States of the free run. All of them would take a gigabyte for a long record and a large model."""
+    states = {0: starting_state(model, record)}
+    for start, end in pairwise(sorted({0, *times})):
+        states[end] = respond(model, record.inputs[start:end], states[start])[0]
+    return [states[time] for time in times]

@@ -7,10 +7,9 @@ from random_models import KINDS, models, random_model, unit_range
 from rnncert.certify.published import published_residuals
 from rnncert.models import Box, InputError
 from rnncert.models.weights import weight_vector, with_weights
-from rnncert.training import Architecture, SmallGainCondition, untrained
-from rnncert.training.conditions import barrier, holds, settled
+from rnncert.training import Architecture, SmallGainCondition, tracing, untrained
+from rnncert.training.conditions import CLEARANCE, barrier, holds, settled
 from rnncert.training.nu_condition import NuCondition
-from rnncert.training.quasi_newton import DENSE_LIMIT, QuasiNewton
 from rnncert.training.traced_intervals import traced_state_box, with_traced_weights
 from rnncert.training.tracing import Recording, Traced
 from rnncert.verification.channels import small_gain_form
@@ -61,6 +60,33 @@ def test_the_small_gain_gradient_matches_differences(kind, max_gain):
     assert_gradient_is_right(condition, weight_vector(model), variables)
 
 
+def test_a_stack_is_recorded_in_blocks_with_the_same_result(monkeypatch):
+    model = untrained(Architecture("gru", (12, 12, 12)), UNIT, UNIT)
+    weights, found = 1.5 * weight_vector(model), []
+    for limit in (100, np.inf):
+        monkeypatch.setattr(tracing, "_MOST_SCALAR_PRODUCTS", limit)
+        recording = SmallGainCondition(model, UNIT).form
+        matrix, pull_back = recording(weights)
+        found.append((len(recording._memory), matrix, pull_back(np.cos(matrix))))
+    (small, *blocks), (large, *scalars) = found
+    assert small < 0.7 * large
+    for ours, theirs in zip(blocks, scalars, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
+@pytest.mark.parametrize("knee", [1e-4, 0.9])
+def test_pivots_stand_for_the_gaps_only_where_the_barrier_cannot_tell(knee):
+    model = random_model("gru_after", scale=0.3)
+    condition, weights = SmallGainCondition(model, UNIT), weight_vector(model)
+    variables = settled(condition, weights, condition.start)
+    exact, quick = (condition.residuals(weights, variables, k) for k in (np.inf, knee))
+    gaps = [-CLEARANCE - found.values for found in (exact, quick)]
+    assert np.array_equal(*gaps) == (gaps[0].min() < knee) == (knee == 0.9)
+    assert np.log(gaps[1]).sum() == pytest.approx(np.log(gaps[0]).sum())
+    for ours, theirs in zip(quick.pull_back(1 / gaps[1]), exact.pull_back(1 / gaps[0]), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-8)
+
+
 @settings(max_examples=12)
 @given(models(TRAINABLE, max_units=2), st.floats(0.2, 2.0))
 def test_the_recorded_box_holds_the_certifiers(model, factor):
@@ -97,15 +123,3 @@ def test_the_nu_condition_bounds_the_published_residual(cell):
     assert holds(condition, 0.5 * weights, settled(condition, 0.5 * weights, condition.start))
     assert not holds(condition, 30 * weights, settled(condition, 30 * weights, condition.start))
     assert condition.residuals(weights, condition.start).values.max() >= layer.nu
-
-
-@pytest.mark.parametrize("size", [10, DENSE_LIMIT + 2])
-def test_quasi_newton_solves_rosenbrocks_valleys(size):
-    def valleys(point):
-        x, y = point[::2], point[1::2]
-        gradient = np.column_stack([-400 * x * (y - x**2) - 2 * (1 - x), 200 * (y - x**2)])
-        return np.sum(100 * (y - x**2) ** 2 + (1 - x) ** 2), gradient.ravel()
-
-    optimiser = QuasiNewton(np.tile([-1.2, 1.0], size // 2))
-    optimiser.run(valleys, 300)
-    np.testing.assert_allclose(optimiser.point, 1.0, atol=1e-5)

@@ -8,10 +8,10 @@ import pytest
 from random_models import random_model
 
 from rnncert.certify import verify
+from rnncert.certify.descent import QuasiNewton
 from rnncert.cli.main import main
 from rnncert.models import InputError, load
 from rnncert.training import train
-from rnncert.training.quasi_newton import QuasiNewton
 
 
 def quick(data, **options):
@@ -148,7 +148,7 @@ def test_an_interrupt_in_the_first_epoch_writes_no_model(plant, tmp_path, monkey
     ("flags", "message"),
     [
         ("--units 0", "at least 1"),
-        ("--units 5000", "at most 128"),
+        ("--units 5000", "at most 256"),
         ("--units many", "Cannot read the units"),
         ("--max-rate 1", "between 0 and 1"),
         ("--max-gain nan", "finite"),
