@@ -56,28 +56,22 @@ class Solver:
         self, model: Model, input_range: Box, cost: Cost, *, iterations: int = 50, tolerance: float = 1e-8
     ) -> None:
         from ...models.kernel.lowering import lower
-        from .gauss_newton import Limits, minimise
-        from .riccati import Curvature
+        from .gauss_newton import Candidates, Goal, minimise
+        from .riccati import Curvature, Step
 
-        n, m, p, length = model.state_size, model.input_size, model.output_size, cost.horizon + cost.tail
+        n, m, p = model.state_size, model.input_size, model.output_size
+        horizon, length = cost.horizon, cost.horizon + cost.tail
         self.cost, self.iterations, self.tolerance = cost, iterations, tolerance
-        self._minimise, self._given_size = minimise, 2 * n + (cost.horizon + 1) * m
-        self._narrow, self._wide = (lower(model, "gradients", wide=wide).load() for wide in (False, True))
-        self._curvature = Curvature(
-            state_weights=np.array([cost.state_weight, cost.terminal_weight]).reshape(2, n, n),
-            input_weight=np.array(cost.input_weight).reshape(m, m),
-            output_weights=np.zeros((length, p)),
-            jacobians=np.empty((length, n + p, n + m)),
-            tail=np.full((n, n), np.nan),
-            rows=np.empty((cost.horizon, m, n + m)),
-            held=np.empty((cost.horizon, m)),
+        self._minimise, self._input_range = minimise, input_range
+        self._tapes = tuple(lower(model, "gradients", wide=wide).load() for wide in (False, True))
+        state_weights = np.array([cost.state_weight, cost.terminal_weight]).reshape(2, n, n)
+        self._curvature = Curvature.of(
+            state_weights, np.array(cost.input_weight).reshape(m, m), p, horizon, cost.tail
         )
-        unlimited = np.full((length, p), np.inf)
-        self._limits = Limits(
-            np.array([input_range.low, input_range.high]).reshape(2, m),
-            np.array([-unlimited, unlimited]),
-            np.zeros(p),
-        )
+        self._plans = Candidates.of(n, m, p, horizon, cost.tail)
+        self._step = Step(np.empty((1, length, m)), np.empty((2, horizon, m)), *np.empty((4, horizon, m)))
+        input_limits = np.array([input_range.low, input_range.high]).reshape(2, m)
+        self._goal = Goal(np.empty(n), np.empty(m), input_limits, np.zeros((2, length, p)), np.zeros(p))
 
     def solve(
         self,
@@ -92,20 +86,20 @@ class Solver:
 
         `soft_limits` are the outputs' limits (2, N + M, p) and the weights (p,) on their squared excess.
         """
-        limits = self._limits
-        if soft_limits is not None:
-            limits = limits._replace(
-                outputs=soft_limits[0] + np.zeros_like(limits.outputs),
-                penalties=soft_limits[1] + limits.penalties,
+        goal, plans, horizon = self._goal, self._plans, self.cost.horizon
+        goal.state[:], goal.input[:] = target.state, target.input
+        if soft_limits is None:
+            goal.penalties.fill(0.0)
+        else:
+            goal.output_limits[:], goal.penalties[:] = soft_limits
+        plans.states[:, 0], plans.inputs[:] = state, target.input
+        if guess is not None:
+            plans.inputs[1, :horizon] = np.minimum(
+                np.maximum(guess, self._input_range.low), self._input_range.high
             )
-        if guess is None:
-            guess = np.tile(target.input, self.cost.horizon)
-        given = np.concatenate([state, target.state, target.input, guess.ravel()], dtype=np.float64)
-        # Compiled code checks no bounds.
-        if len(given) != self._given_size:
-            raise ValueError("The state, the target and the guess do not have the model's shapes.")
         iterations = self.iterations if iterations is None else iterations
-        cost, done, converged, inputs, states, outputs = self._minimise(
-            self._narrow, self._wide, self._curvature, limits, given, iterations, self.tolerance
+        best, cost, done, converged = self._minimise(
+            *self._tapes, self._curvature, goal, plans, self._step, iterations, self.tolerance
         )
-        return Plan(inputs, states, outputs, cost, done, converged)
+        inputs, states, outputs = plans.inputs[best, :horizon], plans.states[best], plans.outputs[best]
+        return Plan(inputs.copy(), states.copy(), outputs.copy(), cost, done, converged)

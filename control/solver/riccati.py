@@ -1,23 +1,29 @@
 """The Gauss-Newton step: a quadratic programme with input limits, solved by Riccati recursions.
 
-Stage t maps a change in (x_t, u_t) to one in (x_{t+1}, y_t), and its cost is on the latter, so that a step
-backwards is the same in the horizon and in the tail. Factoring takes O(n³) a stage and a solve O(n²), so
-the factors are kept for as long as they serve.
+It minimises 2 gᵀd + dᵀH d over the moves d of the inputs. Stage t maps a change in (x_t, u_t) to one in
+(x_{t+1}, y_t), and its cost is on the latter, so that a step backwards is the same in the horizon and in the
+tail. Factoring takes O(n³) a stage and a solve O(n²), so the factors are kept for as long as they serve.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from ...models.box import Array
-from ...models.kernel.compiling import compiled
 
 FREE, AT_LOW, AT_HIGH = 0.0, -1.0, 1.0
-_START: Any = np.int64(0)  # A literal 0 would compile the sweep a second time.
+_PATIENCE = 3
+"""How many times in a row all wrong marks are corrected at once without their number reaching a new low."""
+
+# Numba optimises a function again inside each of its callers, so one with a single caller is never compiled
+# alone. The others are compiled without the wrappers through which Python would call them.
+inlined = njit(inline="always")
+shared = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Curvature(NamedTuple):
-    """The Gauss-Newton Hessian of half the cost, along some trajectory."""
+    """The Gauss-Newton Hessian H of half the cost, along some trajectory."""
 
     state_weights: Array
     """Q and S."""
@@ -25,99 +31,157 @@ class Curvature(NamedTuple):
     output_weights: Array
     """The second derivative of each stage's cost by each output."""
     jacobians: Array
-    """[[A, B], [C, D]] of each stage."""
+    """[[A, B], [C, D]] of the N stages of the horizon. Those of the tail pass through here, N at a time."""
     tail: Array
-    """The Hessian by x_N of the cost after step N."""
+    """The Hessian by x_N of the cost after step N. It is NaN until the first linearisation."""
     rows: Array
     """For each input, its row of the stage's Hessian at the moment when it is eliminated."""
+    factored: Array
+    """The marks for which `rows` holds, or NaN if it is out of date."""
+    # The rest is room to work in.
+    stage_cost: Array
+    product: Array
+    hessian: Array
+    vectors: Array
+
+    @staticmethod
+    def of(state_weights: Array, input_weight: Array, outputs: int, horizon: int, tail: int) -> "Curvature":
+        n, m = state_weights.shape[1], len(input_weight)
+        return Curvature(
+            state_weights=state_weights,
+            input_weight=input_weight,
+            output_weights=np.zeros((horizon + tail, outputs)),
+            jacobians=np.empty((horizon, n + outputs, n + m)),
+            tail=np.full((n, n), np.nan),
+            rows=np.empty((horizon, m, n + m)),
+            factored=np.full((horizon, m), np.nan),
+            stage_cost=np.zeros((n + outputs, n + outputs)),
+            product=np.empty((n + outputs, n + m)),
+            hessian=np.empty((n + m, n + m)),
+            vectors=np.empty((horizon + 1, n + m)),
+        )
+
+
+class Step(NamedTuple):
+    """A move of each input at each stage of the horizon."""
+
+    gradient: Array
+    """g, for the tail's stages too, and with the interpreter's batch of one as its first axis."""
+    room: Array
+    """The least and the largest move."""
     held: Array
-    """Which inputs `rows` takes to be at a limit."""
+    """Which moves end at a limit."""
+    wanted: Array
+    """The marks that the moves call for."""
+    moves: Array
+    feasible: Array
+    """Moves within the room that agree with `held`."""
 
 
-@compiled
-def factor_tail(curvature: Curvature) -> None:
-    """Call this when the Jacobians have changed. It also marks `rows` as out of date."""
-    curvature.tail.fill(0.0)
-    _sweep_back(curvature, len(curvature.jacobians), len(curvature.rows), curvature.tail)
-    curvature.held.fill(np.nan)
+@inlined
+def constrained_step(curvature: Curvature, step: Step) -> float:
+    """Fill in the best moves within the room, and return the fall in cost that they promise.
 
-
-@compiled
-def constrained_step(curvature: Curvature, gradient: Array, room: Array, held: Array, step: Array) -> float:
-    """Fill `step`, with room[0] ≤ step ≤ room[1], and return the fall in cost that it promises.
-
-    `held` marks the inputs at a limit: a guess on entry, and the answer on return. Block principal
-    pivoting corrects all wrong marks at once while that helps, and else one at a time, which must end.
+    `held` is a guess on entry, and the answer on return. Correcting all wrong marks at once is usually
+    quickest, but may cycle. So once that stops helping, this is the primal active-set method, whose cost
+    falls and which therefore ends. If rounding keeps it from ending, the result is NaN.
     """
-    horizon, m = step.shape
-    wanted, fewest, patience, promised = np.empty_like(held), held.size + 1, 0, 0.0
+    held, factored = step.held, curvature.factored
+    horizon, m = held.shape
+    fewest, patience = held.size + 1, 0
     for _ in range(10 * held.size + 10):
-        factored = True
+        changed = False
         for time in range(horizon):
             for i in range(m):
-                factored &= abs(curvature.held[time, i]) == abs(held[time, i])
-                curvature.held[time, i] = held[time, i]
-        if not factored:
-            _sweep_back(curvature, horizon, _START, curvature.tail.copy())
-        promised = _solve_back(curvature, gradient, room, step)
-        wrong, last = _solve_forward(curvature, room, step, wanted)
+                changed |= abs(factored[time, i]) != abs(held[time, i])
+                factored[time, i] = held[time, i]
+        if changed:
+            sweep_back(curvature, horizon, horizon)
+        promised = _solve_back(curvature, step)
+        wrong = _solve_forward(curvature, step)
         if wrong == 0:
-            break
-        fewest, patience = (wrong, 3) if wrong < fewest else (fewest, patience - 1)
-        for index in range(held.size):
-            if patience > 0 or index == last:
-                held[index // m, index % m] = wanted[index // m, index % m]
-    return promised
+            return promised
+        fewest, patience = (wrong, _PATIENCE) if wrong < fewest else (fewest, patience - 1)
+        _correct_marks(step, patience <= 0)
+    return np.nan
 
 
-@compiled
-def _sweep_back(curvature: Curvature, start: int, stop: int, value: Array) -> None:
-    """Carry `value`, the Hessian of the cost-to-go, from time `start` back to `stop`."""
-    state_weights, input_weight, output_weights, jacobians, _, rows, held = curvature
-    (horizon, m), (_, results, arguments), n = held.shape, jacobians.shape, len(value)
-    cost, product, hessian = (
-        np.zeros((results, results)),
-        np.empty((results, arguments)),
-        np.empty((arguments, arguments)),
+@inlined
+def _correct_marks(step: Step, careful: bool) -> None:
+    """Take `feasible` toward the moves. If `careful`, stop at the first limit and change only that mark."""
+    _, room, held, wanted, moves, feasible = step
+    (horizon, m), share, blocking = held.shape, 1.0, -1
+    for time in range(horizon if careful else 0):
+        for i in range(m):
+            if held[time, i] == FREE and wanted[time, i] != FREE:
+                limit, start = room[0 if wanted[time, i] == AT_LOW else 1, time, i], feasible[time, i]
+                reach = (limit - start) / (moves[time, i] - start)
+                if reach < share:
+                    share, blocking = reach, time * m + i
+    for time in range(horizon):
+        for i in range(m):
+            move = moves[time, i]
+            if blocking >= 0:
+                move = feasible[time, i] + share * (move - feasible[time, i])
+            feasible[time, i] = min(max(move, room[0, time, i]), room[1, time, i])
+            if blocking < 0 or blocking == time * m + i:
+                held[time, i] = wanted[time, i]
+
+
+@shared
+def sweep_back(curvature: Curvature, end: int, count: int) -> None:
+    """Carry the Hessian of the cost-to-go from time `end` back through the first `count` Jacobians.
+
+    In the tail this moves `tail` on. In the horizon it starts from `tail`, and fills `rows`.
+    """
+    state_weights, input_weight, output_weights, jacobians, tail, rows, held, cost, product, hessian, _ = (
+        curvature
     )
-    for time in range(start - 1, stop - 1, -1):
-        weight = 0 if time + 1 < horizon else 1
+    (horizon, m), n, value = held.shape, len(tail), tail
+    for stage in range(count - 1, -1, -1):
+        time = end - count + stage
+        weight = state_weights[0 if time + 1 < horizon else 1]
         for i in range(n):
             for j in range(n):
-                cost[i, j] = value[i, j] + state_weights[weight, i, j]
-        for i in range(n, results):
+                cost[i, j] = value[i, j] + weight[i, j]
+        for i in range(n, len(cost)):
             cost[i, i] = output_weights[time, i - n]
-        np.dot(cost, jacobians[time], product)
-        np.dot(jacobians[time].T, product, hessian)
+        np.dot(cost, jacobians[stage], product)
+        np.dot(jacobians[stage].T, product, hessian)
+        value = hessian
         if time < horizon:
             for i in range(m):
                 for j in range(m):
                     hessian[n + i, n + j] += input_weight[i, j]
             # Eliminate the inputs, last first. A free one is minimised over, and a held one drops out.
             for i in range(m - 1, -1, -1):
-                for j in range(arguments):
-                    rows[time, i, j] = hessian[n + i, j]
+                row = rows[time, i]
+                for j in range(n + m):
+                    row[j] = hessian[n + i, j]
                 for j in range(n + i if held[time, i] == FREE else 0):
-                    share = rows[time, i, j] / rows[time, i, n + i]
+                    share = row[j] / row[n + i]
                     for k in range(n + i):
-                        hessian[j, k] -= share * rows[time, i, k]
-        for i in range(n):
-            for j in range(n):
-                value[i, j] = hessian[i, j]
+                        hessian[j, k] -= share * row[k]
+    for i in range(n if end > horizon else 0):
+        for j in range(n):
+            tail[i, j] = value[i, j]
 
 
-@compiled
-def _solve_back(curvature: Curvature, gradient: Array, room: Array, slopes: Array) -> float:
-    """Fill in each input's slope at the moment when it is eliminated. Returns the fall in cost."""
-    jacobians, rows, held = curvature.jacobians, curvature.rows, curvature.held
+@inlined
+def _solve_back(curvature: Curvature, step: Step) -> float:
+    """Put each input's slope, at the moment when it is eliminated, in `moves`. Returns the fall in cost."""
+    jacobians, rows, pulls = curvature.jacobians, curvature.rows, curvature.vectors
+    gradient, room, held, _, slopes, _ = step
     horizon, m, arguments = rows.shape
-    n, later, pull, fall = arguments - m, np.zeros(arguments), np.zeros(arguments), 0.0
+    n, fall = arguments - m, 0.0
     for time in range(horizon - 1, -1, -1):
+        pull = pulls[time]
         for j in range(arguments):
-            later[j], pull[j] = pull[j], 0.0 if j < n else gradient[time, j - n]
-        for i in range(n):
+            pull[j] = 0.0 if j < n else gradient[0, time, j - n]
+        for i in range(n if time + 1 < horizon else 0):
+            later = pulls[time + 1, i]
             for j in range(arguments):
-                pull[j] += later[i] * jacobians[time, i, j]
+                pull[j] += later * jacobians[time, i, j]
         for i in range(m - 1, -1, -1):
             slope, bend, mark = pull[n + i], rows[time, i, n + i], held[time, i]
             move = -slope / bend if mark == FREE else room[0 if mark == AT_LOW else 1, time, i]
@@ -128,29 +192,31 @@ def _solve_back(curvature: Curvature, gradient: Array, room: Array, slopes: Arra
     return fall
 
 
-@compiled
-def _solve_forward(curvature: Curvature, room: Array, step: Array, wanted: Array) -> tuple[int, int]:
-    """Turn the slopes in `step` into moves. Returns how many marks are not as `wanted`, and the last."""
-    jacobians, rows, held = curvature.jacobians, curvature.rows, curvature.held
+@inlined
+def _solve_forward(curvature: Curvature, step: Step) -> int:
+    """Turn the slopes into moves. Returns how many marks are not as `wanted`."""
+    jacobians, rows, change = curvature.jacobians, curvature.rows, curvature.vectors
+    _, room, held, wanted, moves, _ = step
     horizon, m, arguments = rows.shape
-    n, wrong, last = arguments - m, 0, -1
-    change = np.zeros((horizon + 1, arguments))
+    n, wrong = arguments - m, 0
+    for i in range(n):
+        change[0, i] = 0.0
     for time in range(horizon):
         for i in range(m):
-            slope, mark = step[time, i], held[time, i]
+            slope, mark = moves[time, i], held[time, i]
             for j in range(n + i):
                 slope += rows[time, i, j] * change[time, j]
             best, low, high = -slope / rows[time, i, n + i], room[0, time, i], room[1, time, i]
-            change[time, n + i] = step[time, i] = best if mark == FREE else low if mark == AT_LOW else high
+            change[time, n + i] = moves[time, i] = best if mark == FREE else low if mark == AT_LOW else high
             # Without the slack, rounding could free and hold an input by turns.
             slack = 1e-12 * (high - low) * (1.0 if mark == FREE else -1.0)
             side = AT_LOW if best < low - slack else AT_HIGH if best > high + slack else FREE
-            wanted[time, i] = side if mark in (FREE, side) else FREE
-            if wanted[time, i] != mark:
-                wrong, last = wrong + 1, time * m + i
+            # A held input that belongs at its other limit is freed first.
+            wanted[time, i] = side if mark * side >= 0 else FREE
+            wrong += wanted[time, i] != mark
         for i in range(n):
             total = 0.0
             for j in range(arguments):
                 total += jacobians[time, i, j] * change[time, j]
             change[time + 1, i] = total
-    return wrong, last
+    return wrong

@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from random_models import KINDS, models, random_model, unit_range
-from scipy.optimize import minimize
+from scipy.optimize import lsq_linear, minimize
 
 from rnncert.control.equilibrium import Equilibrium
 from rnncert.control.solver.problem import Cost, Solver
@@ -52,16 +54,39 @@ def test_a_general_optimiser_cannot_improve_the_plan(kind):
     assert plan.cost == pytest.approx(polished.fun, rel=1e-6)
 
 
-def test_one_iteration_solves_a_linear_problem_with_active_limits():
-    graph = GraphBuilder(2)
-    state = graph.state("lag", "x", 2)
-    graph.update(state, graph.affine(([[0.8, 0.3], [-0.2, 0.9]], state), ([[0.1, 0.09], [0.0, 0.02]], 0)))
+def linear_problem(seed, states, inputs, horizon, tail, price):
+    """A solver, its arguments, and the least cost by dense bounded least squares."""
+    rng, graph = np.random.default_rng(seed), GraphBuilder(inputs)
+    dynamics, state = rng.normal(size=(states, states)), graph.state("lag", "x", states)
+    dynamics *= 0.97 / abs(np.linalg.eigvals(dynamics)).max()
+    graph.update(state, graph.affine((dynamics, state), (0.1 * rng.normal(size=(states, inputs)), 0)))
     model = graph.build(state)
-    cost, start, target = random_problem(model, seed=0, horizon=15)
-    solver = Solver(model, unit_range(model), cost)
-    once, fully = solver.solve(3 * start, target, iterations=1), solver.solve(3 * start, target)
-    assert 0 < (abs(fully.inputs) == 1).sum() < fully.inputs.size
-    assert once.cost == pytest.approx(fully.cost, rel=1e-12)
+    cost, start, target = random_problem(model, seed, horizon, tail)
+    cost = replace(cost, input_weight=price * cost.input_weight)
+
+    def residuals(flat):
+        plan = flat.reshape(horizon, inputs)
+        errors = rollout(model, [*plan, *[target.input] * tail], 3 * start).states - target.state
+        parts = [
+            (errors[:horizon], cost.state_weight),
+            (plan - target.input, cost.input_weight),
+            (errors[horizon:], cost.terminal_weight),
+        ]
+        return np.concatenate([(rows @ np.linalg.cholesky(weight)).ravel() for rows, weight in parts])
+
+    origin = residuals(np.zeros(horizon * inputs))
+    slopes = np.array([residuals(unit) - origin for unit in np.eye(horizon * inputs)]).T
+    least = 2 * lsq_linear(slopes, -origin, (-1, 1), "bvls", 1e-14, max_iter=10_000).cost
+    return Solver(model, unit_range(model), cost), (3 * start, target), least
+
+
+@given(
+    *(st.integers(low, high) for low, high in [(0, 1000), (1, 5), (1, 4), (1, 12), (0, 30)]),
+    st.sampled_from([1e-4, 1.0, 100.0]),
+)
+def test_one_iteration_solves_a_linear_problem_with_limits(seed, states, inputs, horizon, tail, price):
+    solver, arguments, least = linear_problem(seed, states, inputs, horizon, tail, price)
+    assert solver.solve(*arguments, iterations=1).cost == pytest.approx(least, rel=1e-7)
 
 
 @given(models(), st.integers(0, 1000), st.integers(0, 3), st.integers(1, 8), st.integers(0, 4))
@@ -87,5 +112,5 @@ def test_nan_never_reaches_the_plan():
 def test_wrong_shapes_do_not_reach_compiled_code():
     model = random_model("rnn")
     cost, state, target = random_problem(model, seed=0)
-    with pytest.raises(ValueError, match="shapes"):
+    with pytest.raises(ValueError, match="shape"):
         Solver(model, unit_range(model), cost).solve(state[:-1], target)
