@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +14,7 @@ from .errors import InputError
 from .files import write_atomically
 from .graph import Model
 from .limits import require_file
-from .readers.containers import read_npy, signature
+from .readers import containers
 from .readers.faults import listed, located, parsing
 from .tables.numbers import numbers
 from .tables.text import read_text
@@ -36,28 +38,43 @@ def read_state(path: str | os.PathLike[str], model: Model) -> Array:
     path = Path(path)
     with located(path), parsing("a state"):
         require_file(path, _LARGEST_FILE)
-        head = signature(path).removeprefix(b"\xef\xbb\xbf").lstrip()
-        if head.startswith(b"\x93NUMPY"):
+        head = containers.signature(path)
+        if head.startswith(containers.NPY_SIGNATURE):
             with path.open("rb") as file:
-                return checked_state(model, read_npy(file))
-        if head.startswith((b"[", b"{")):
-            document = json.loads(path.read_bytes())
-            if isinstance(document, dict) and "initial_state" not in document:
-                raise InputError('It has no key "initial_state". Give the state as a list under that key.')
-            return checked_state(model, document["initial_state"] if isinstance(document, dict) else document)
-        names = [as_text_cell(name) for name in model.state_names]
-        table = read_text(path, names, numbered_header=False)
-        columns = [column for column in table.columns if not column.empty.all()]
-        by_name = {column.name.casefold(): column for column in columns}
-        known = [name.casefold() in by_name for name in names]
-        if any(known):
-            if not all(known) or len(columns) != len(names):
-                raise InputError(
-                    f"It names the states {listed(table.names, 4)}, but the model's {len(names)} are "
-                    f"{listed(names, 4)}. Use a state of this model."
-                )
-            columns = [by_name[name.casefold()] for name in names]
-        return checked_state(model, [numbers(column) for column in columns])
+                return checked_state(model, containers.read_npy(file))
+        if containers.is_json(head):
+            return _from_json(containers.read_json(path), model)
+        return _from_table(path, model)
+
+
+def _from_json(document: Any, model: Model) -> Array:
+    if not isinstance(document, dict):
+        return checked_state(model, document)
+    if "initial_state" not in document:
+        raise InputError('It has no key "initial_state". Give the state as a list under that key.')
+    values, names = checked_state(model, document["initial_state"]), document.get("names") or ()
+    order = _order(names, model.state_names)
+    return values if order is None else frozen_array(values[order])
+
+
+def _from_table(path: Path, model: Model) -> Array:
+    names = [as_text_cell(name) for name in model.state_names]
+    columns = read_text(path, names, numbered_header=False).columns
+    columns = [column for column in columns if column.name in names or not column.empty.all()]
+    order = _order([column.name for column in columns], names)
+    return checked_state(model, [numbers(columns[index]) for index in order or range(len(columns))])
+
+
+def _order(given: Sequence[str], names: Sequence[str]) -> list[int] | None:
+    """Where each of the model's states stands in a file. None if the file names none of them."""
+    places = {name.casefold(): index for index, name in enumerate(given)}
+    order = [places[key] for key in map(str.casefold, names) if key in places]
+    if order and not len(order) == len(names) == len(given):
+        raise InputError(
+            f"It names the states {listed(given, 4)}, but the model's {len(names)} are "
+            f"{listed(names, 4)}. Use a state of this model."
+        )
+    return order or None
 
 
 def checked_state(model: Model, state: ArrayLike) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -68,10 +67,10 @@ def open_model(path: Path) -> Opened | None:
     if head.startswith(b"\x80"):
         with parsing("a torch file"):
             return _weights("torch", torch_files.read_legacy(path))
-    if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"[")):
+    if containers.is_json(head):
         require_size(path.stat().st_size, MAX_JSON_BYTES)
         with parsing("JSON"):
-            return _open_json(json.loads(path.read_bytes()))
+            return _open_json(containers.read_json(path))
     if head.startswith(b"version https://git-lfs"):
         raise InputError("It is a Git LFS pointer, not the model itself. Run `git lfs pull`.")
     if path.name == "saved_model.pb":

@@ -50,6 +50,8 @@ class Operation:
 
 def weights(values: ArrayLike) -> Array:
     array = np.asarray(values)
+    if array.dtype.kind in "OU":
+        raise InputError("It holds text or nulls among its weights. Save them as numbers.")
     if array.dtype.kind not in "fiu":
         raise InputError(f"It holds weights of the type {array.dtype}. Save them as floating point.")
     with np.errstate(invalid="ignore"):

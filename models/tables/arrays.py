@@ -9,6 +9,7 @@ import numpy as np
 
 from ..limits import MAX_WIDTH
 from ..readers.matlab import MatlabObject
+from ..readers.torch.checkpoint import as_array
 from .numbers import is_number
 from .table import Column, Table
 
@@ -20,14 +21,19 @@ def frame_table(frame: pd.DataFrame) -> Table:
     """Rows are counted from 1. An index that is named, or holds times, is a column too."""
     rows = np.arange(1, len(frame) + 1)
     columns = [
-        Column(str(name).strip(), frame.iloc[:, index].to_numpy(), rows)
+        Column(str(name).strip(), _cells(frame.iloc[:, index]), rows)
         for index, name in enumerate(frame.columns)
     ]
     for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
         name = "time" if level.dtype.kind in "mM" else level.name
         if name is not None and str(name) not in (column.name for column in columns):
-            columns.append(Column(str(name), level.to_numpy(), rows))
+            columns.append(Column(str(name), _cells(level), rows))
     return Table(columns)
+
+
+def _cells(series: pd.Series | pd.Index) -> np.ndarray:
+    cells = series.to_numpy()
+    return np.where(series.isna(), np.array(None), cells) if cells.dtype.kind == "O" else cells
 
 
 def array_tables(variables: Mapping[str, Any], wanted: Sequence[str]) -> list[Table]:
@@ -40,6 +46,8 @@ def array_tables(variables: Mapping[str, Any], wanted: Sequence[str]) -> list[Ta
                 f'"{name}" is a MATLAB {value.class_name} object, which only MATLAB can decode: '
                 "save its signals as plain arrays."
             )
+        elif isinstance(value, np.ndarray) and value.size in value.shape:
+            runs.setdefault(name, []).append(value.ravel())
         elif isinstance(value, np.ndarray) and value.ndim > 2:
             if value.ndim == 3 and value.shape[1] > max(value.shape[0], value.shape[2]):
                 runs[name] = list(value)
@@ -70,6 +78,9 @@ def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from _leaves(item, f"{name}.{key}" if name else str(key))
+    elif _are_simulink_signals(value):
+        for number, signal in enumerate(value, 1):
+            yield from _leaves(signal["values"], f"{name}.{_label(signal) or number}")
     elif isinstance(value, np.ndarray) and value.dtype.names:
         yield from _leaves({field: value[field] for field in value.dtype.names}, name)
     elif isinstance(value, list | tuple) and not all(is_number(v) or v is None for v in value):
@@ -82,8 +93,21 @@ def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
                 yield from _leaves(item, name)
     elif isinstance(value, MatlabObject):
         yield name, value
+    elif np.ma.is_masked(value):
+        yield name, np.ma.filled(value.astype(float), np.nan)
     elif not isinstance(value, str | bytes):
-        yield name, np.asarray(value)
+        yield name, np.asarray(as_array(value))
+
+
+def _are_simulink_signals(value: Any) -> bool:
+    """In Simulink's "structure with time", a struct array holds signals, and not experiments."""
+    return isinstance(value, list) and all(
+        isinstance(item, Mapping) and {"values", "dimensions", "label"} <= set(item) for item in value
+    )
+
+
+def _label(signal: Mapping[str, Any]) -> str:
+    return signal["label"] if isinstance(signal["label"], str) else ""
 
 
 def _columns(name: str, array: np.ndarray) -> list[Column]:

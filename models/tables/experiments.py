@@ -11,7 +11,9 @@ from ..box import Array, frozen_array
 from ..errors import InputError
 from ..readers.faults import listed
 from . import timing
+from .grid import refuse_summary
 from .numbers import numbers
+from .stamps import seconds
 from .table import Column, Table, spellings
 
 _RUN_LABEL = re.compile(r"(experiment|trial|episode)([ _]?id)?|(exp|run|batch)[ _]?id")
@@ -40,27 +42,30 @@ def experiments_in(
         raise InputError(f"The signals differ in length: {lengths} samples. Name those of one experiment.")
     others = [column for column in table.columns if column not in signals]
     alongside = [column for column in others if len(column.cells) == len(signals[0].cells)]
+    if table.is_grid:
+        for column in others:
+            refuse_summary(column)
     clock = timing.find_clock(alongside)
-    # Columns that stand beside longer ones end in empty cells.
-    present = np.flatnonzero(~np.all([c.empty for c in [*signals, *filter(None, [clock])]], axis=0))
-    if not len(present):
+    present = ~np.all([column.empty for column in [*signals, *filter(None, [clock])]], axis=0)
+    if not present.any():
         raise InputError(f"There are no values in {listed(c.name for c in signals)}. Check the export.")
-    length = present[-1] + 1 if table.is_grid else len(signals[0].cells)
+    # Columns that stand beside longer ones end in empty cells.
+    length = len(present) - (int(present[::-1].argmax()) if table.is_grid else 0)
     values = np.column_stack([numbers(column[:length]) for column in signals])
 
     cuts = {0, length}
     for column in alongside:
         if _RUN_LABEL.fullmatch(spellings(column.name)[1]):
             cuts.update(_label_changes(column[:length]))
-    stamps = np.empty(0) if clock is None else timing.seconds(clock[:length])
+    stamps = np.empty(0) if clock is None else seconds(clock[:length])
     cuts.update(timing.restarts(stamps))
-    experiments = []
+    experiments, stated_period = [], timing.stated_period(others)
     for start, end in pairwise(sorted(cuts)):
         period = timing.sample_time(clock[start:end], stamps[start:end]) if clock else None
         rows = f"rows {signals[0].rows[start]} to {signals[0].rows[end - 1]}" * (len(cuts) > 2)
         inputs, outputs = (frozen_array(part) for part in np.hsplit(values[start:end], [input_count]))
         label = ", ".join(filter(None, [name, rows]))
-        experiments.append(Experiment(inputs, outputs, label, period or timing.stated_period(others), split))
+        experiments.append(Experiment(inputs, outputs, label, period or stated_period, split))
     return experiments
 
 

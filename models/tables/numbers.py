@@ -14,6 +14,7 @@ from .table import Column
 
 _EXPONENT = r"(?:[eEdD][-+]?\d+)?"
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_HUNDREDS = re.compile(r"[-+]?[1-9]\d\d")
 _MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|none|missing|#.*", re.IGNORECASE)
 _TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -45,14 +46,20 @@ def is_missing_marker(cell: object) -> bool:
     return isinstance(cell, str) and bool(_MISSING.fullmatch(cell.strip()))
 
 
-def decimal_mark(cells: Iterable[object], default: str) -> str:
+def decimal_mark(cells: Iterable[object]) -> str | None:
     """The mark of the first cell that can be read in one way only. 1,234 and 1.234 do not count."""
     for cell in cells:
         if isinstance(cell, str) and not _THOUSANDS.fullmatch(text := _cleaned(cell)):
             marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]
             if len(marks) == 1:
                 return marks[0]
-    return default
+    return None
+
+
+def may_be_grouped(cells: Iterable[object]) -> bool:
+    """Whether they are like 987 and 1.234, which are probably whole numbers with a point at the thousands."""
+    texts = [_cleaned(cell) for cell in cells if isinstance(cell, str)]
+    return any(map(_HUNDREDS.fullmatch, texts)) and any(map(_THOUSANDS.fullmatch, texts))
 
 
 def numbers(column: Column) -> Array:
@@ -60,10 +67,13 @@ def numbers(column: Column) -> Array:
     cells = column.cells
     if cells.dtype.kind in "biuf":
         with np.errstate(invalid="ignore", over="ignore"):
-            values = cells.astype(np.float64)
+            values = cells.astype(np.float64, copy=False)
     elif cells.dtype.kind in "OU":
-        mark = decimal_mark(cells, column.decimal)
-        values = np.array([_value(cell, mark) for cell in cells.tolist()], dtype=np.float64)
+        mark = decimal_mark(cells) or column.decimal
+        if not mark and may_be_grouped(cells):
+            doubtful = [bool(_THOUSANDS.fullmatch(_cleaned(str(cell)))) for cell in cells]
+            raise cell_fault(column, np.flatnonzero(doubtful), "a number")
+        values = np.array([_value(cell, mark or ".") for cell in cells.tolist()], dtype=np.float64)
     else:
         raise InputError(f'The column "{column.name}" holds {cells.dtype} values. Choose real numbers.')
     faulty = np.flatnonzero(~np.isfinite(values))

@@ -23,17 +23,17 @@ class Column:
     """The row of each cell, as the user's editor counts."""
     variable: str | None = None
     """The matrix that this is one column of."""
-    decimal: str = "."
-    """The decimal mark of the file, for cells that could be read in two ways."""
+    decimal: str | None = None
+    """The decimal mark of the file, if it shows one, for cells that could be read in two ways."""
+    unit: str = ""
+    """From a row of units below the header."""
 
     def __getitem__(self, part: slice | np.ndarray) -> Column:
         return replace(self, cells=self.cells[part], rows=self.rows[part])
 
     @property
     def empty(self) -> np.ndarray:
-        import pandas as pd
-
-        return np.asarray(pd.isna(self.cells))
+        return is_empty(self.cells)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,11 @@ class Table:
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(column.variable or column.name for column in self.columns))
+
+
+def is_empty(cells: np.ndarray) -> np.ndarray:
+    unequal = cells != cells  # NaN and NaT.
+    return unequal | np.equal(cells, np.array(None)) if cells.dtype.kind == "O" else unequal
 
 
 def split_unit(name: str) -> tuple[str, str]:

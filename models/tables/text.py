@@ -2,112 +2,82 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import re
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
-
-import numpy as np
 
 from ..errors import InputError
 from ..readers.faults import parsing
-from .grid import HEADER_SEARCH_ROWS, find_header, grid_table, refuse_counting
-from .numbers import decimal_mark, is_number
+from .cells import SEPARATORS, Dialect, read_columns, records
+from .grid import HEADER_SEARCH_ROWS, find_header, grid_table, names_found, refuse_counting
+from .numbers import decimal_mark, is_number, may_be_grouped
 from .table import Table
 
-_SPACES = r"\s+"
-_COMMENT_MARK = re.compile(r"^[#%]+ +|^#(?=[a-z])")
-_SPARE_COLUMNS = 2
-_LONGEST_LINE = 100_000
+_SAMPLE_BYTES = 2**19
+_COMMENT_MARK = re.compile(r"^[#%]+( +|(?=[A-Za-z])(?![A-Z/0]+[!?]|N/A))")  # But not #N/A or #DIV/0!.
 
 
 def read_text(path: Path, wanted: Sequence[str], *, numbered_header: bool = True) -> Table:
     """`numbered_header` says that a first row 0, 1, 2, ... might be a header, and so is refused."""
-    import pandas as pd
-
-    contents = path.read_bytes()
-    if b"\0" in contents:
-        raise InputError(
-            "It is not UTF-8 text, an .xlsx workbook, a .mat file or an .npz file. "
-            'Save it as one of these, such as "CSV UTF-8".'
-        )
-    stream = io.TextIOWrapper(io.BytesIO(contents), encoding="utf-8-sig", errors="replace")
-    lines = list(islice(stream, HEADER_SEARCH_ROWS))
-    if max(map(len, lines), default=0) > _LONGEST_LINE:
-        raise InputError(
-            f"A line is longer than {_LONGEST_LINE:,} characters. "
-            "Save a table with one row for each sample and one column for each signal."
-        )
+    first_lines = _first_lines(_contents(path, 0, _SAMPLE_BYTES))
+    lines = [_COMMENT_MARK.sub("", line.decode("utf-8-sig", "replace")) for line in first_lines]
     with parsing("a table"):
-        separator = _separator(lines)
-        rows = [_split(_COMMENT_MARK.sub("", line), separator) for line in lines]
+        separator = _separator(lines, wanted)
+        rows, line_counts = zip(*records(lines, separator), strict=True)
         header = find_header(rows, wanted)
         if numbered_header and header.data_start == 0:
             refuse_counting(rows)
-        sample = rows[header.data_start :]
-        cells = [cell for row in sample for cell in row]
-        commas = separator == ";" and any("," in cell and is_number(cell) for cell in cells)
-        decimal = "." if separator == "," else decimal_mark(cells, "," if commas else ".")
-        # pandas takes cells beyond `names` in the first row for an index.
-        width = max([len(header.names), *map(len, sample)]) + _SPARE_COLUMNS
-        stream.seek(0)
-        for _ in range(header.data_start):
-            stream.readline()
-        try:
-            body = pd.read_csv(
-                stream,
-                sep=separator,
-                names=range(width),
-                decimal=decimal,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                keep_default_na=False,
-                na_values=[""],
-                low_memory=False,
+        dialect = _dialect(rows[header.data_start :], separator)
+        header_lines = (0, *line_counts)[header.data_start]
+        body = _contents(path, sum(map(len, first_lines[:header_lines])))
+        return grid_table(read_columns(body, header, dialect), header, decimal=dialect.decimal)
+
+
+def _contents(path: Path, start: int, size: int = -1) -> bytes:
+    with path.open("rb", buffering=0) as file:
+        file.seek(start)
+        contents = file.read(size)
+    if b"\0" in contents:  # pandas would cut a cell short there.
+        raise InputError(
+            'It is not UTF-8 text, an .xlsx workbook, a .mat file or an .npz file. Save it as "CSV UTF-8".'
+        )
+    return contents
+
+
+def _first_lines(sample: bytes) -> list[bytes]:
+    lines = sample.splitlines(keepends=True)
+    if len(sample) == _SAMPLE_BYTES:
+        lines.pop()
+        if len(lines) < 3:
+            raise InputError(
+                "Its lines are hundreds of thousands of characters long. "
+                "Save a table with one row for each sample and one column for each signal."
             )
-        except pd.errors.ParserError as error:
-            if line := re.search(r"fields in line (\d+)", str(error)):
-                raise _ragged(header.data_start + int(line[1]), "more", len(header.names)) from error
-            raise
-
-    # A cell too many or too few shifts values into the wrong column.
-    filled, count = body.notna().to_numpy(), len(header.names)
-    if len(long := np.flatnonzero(filled[:, count:].any(axis=1))):
-        raise _ragged(header.data_start + long[0] + 1, "more", count)
-    if separator == _SPACES and count and len(short := np.flatnonzero(filled[:, 0] & ~filled[:, count - 1])):
-        raise _ragged(header.data_start + short[0] + 1, "fewer", count)
-    return grid_table(body, header, decimal=decimal)
+    return lines[:HEADER_SEARCH_ROWS]
 
 
-def _ragged(row: int, comparison: str, count: int) -> InputError:
-    return InputError(
-        f"Row {row} has {comparison} cells than the header's {count}. Give every column a name, and use a "
-        "separator that no name or number contains, such as semicolons with decimal commas."
-    )
+def _separator(lines: Sequence[str], wanted: Sequence[str]) -> str:
+    """The one that lays bare the wanted names, and the most numbers in the last lines, which are data."""
+    scores = {}
+    for separator in SEPARATORS:
+        rows = [row for row, _ in records(lines, separator) if any(map(str.strip, row))]
+        last = rows[len(rows) // 2 :][-10:]
+        if any(len(row) > 1 for row in last):
+            header = max(rows, key=lambda row: (names_found(row, wanted), len(row)))
+            cells = [cell for row in last for cell in row if cell.strip()]
+            numbers = sum(is_number(cell) and not cell.endswith(",") for cell in cells)
+            fits = len(cells) <= len(header) * len(last)
+            scores[separator] = (numbers > 0, names_found(header, wanted), fits, numbers, -len(cells))
+    return max(scores, key=scores.__getitem__, default=",")
 
 
-def _split(line: str, separator: str) -> list[str]:
-    if separator == _SPACES:
-        line, separator = line.replace("\t", " ").strip(" \n"), " "
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-
-
-def _separator(lines: Sequence[str]) -> str:
-    """Judged by the last lines of the sample, which are data."""
-    filled = [line for line in lines if any(map(str.isdigit, line))]
-    tail = filled[len(filled) // 2 :] or lines
-
-    def share_of_numbers(separator: str) -> float:
-        cells = [cell for line in tail for cell in _split(line, separator)]
-        return sum(map(is_number, cells)) / max(len(cells), 1)
-
-    present = [
-        s for s in ";|\t," if 2 * sum(len(_split(line.strip(" "), s)) > 1 for line in tail) > len(tail)
-    ]
-    if present[:2] == ["\t", ","] and share_of_numbers(",") > share_of_numbers("\t"):
-        return "," if all(",\t" in line for line in tail) else "\t"
-    if present and present[0] != ",":
-        return present[0]
-    return max([",", _SPACES], key=share_of_numbers)
+def _dialect(sample: Sequence[Sequence[str]], separator: str) -> Dialect:
+    width = max(map(len, sample), default=0)
+    if separator == ",":
+        return Dialect(separator, ".", width)
+    cells = [cell for row in sample for cell in row]
+    decimal = decimal_mark(cells)
+    if not decimal and separator == ";" and any("," in cell and is_number(cell) for cell in cells):
+        decimal = ","
+    columns = ([row[index] for row in sample if index < len(row)] for index in range(width))
+    return Dialect(separator, decimal, width, as_text=not decimal and any(map(may_be_grouped, columns)))

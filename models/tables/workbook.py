@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from ..readers.faults import parsing
 from .grid import HEADER_SEARCH_ROWS, find_header, grid_table, refuse_counting
 from .table import Table
@@ -11,7 +13,6 @@ from .table import Table
 
 def read_workbook(path: Path, wanted: Sequence[str]) -> list[Table]:
     import openpyxl
-    import pandas as pd
 
     tables = []
     with parsing("an Excel workbook"), path.open("rb") as file, warnings.catch_warnings():
@@ -26,8 +27,8 @@ def read_workbook(path: Path, wanted: Sequence[str]) -> list[Table]:
                 refuse_counting(rows)
             width = len(header.names)
             body = [(row + [None] * width)[:width] for row in rows[header.data_start :]]
-            frame = pd.DataFrame(body, columns=range(width))
-            tables.append(grid_table(frame, header, f'sheet "{sheet.title}"' if len(sheets) > 1 else ""))
+            columns = list(np.array(body, dtype=object).reshape(len(body), width).T)
+            tables.append(grid_table(columns, header, f'sheet "{sheet.title}"' if len(sheets) > 1 else ""))
     return tables
 
 

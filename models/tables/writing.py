@@ -4,10 +4,13 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
+from pydantic_core import to_json
+
 from ..box import Array
 from .numbers import is_number
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_CELLS_AT_ONCE = 50_000
 
 
 def as_text_cell(name: str) -> str:
@@ -18,8 +21,14 @@ def as_text_cell(name: str) -> str:
 
 def csv_text(names: Iterable[str], values: Array, labels: Sequence[int] | None = None) -> str:
     """A header and one row for each row of `values`, after its label if there are any."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(as_text_cell, names))
-    writer.writerows(zip(*([] if labels is None else [labels]), *values.T.tolist(), strict=True))
-    return text.getvalue()
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(map(as_text_cell, names))
+    parts, length = [header.getvalue()], max(1, _CELLS_AT_ONCE // values.shape[1])
+    for start in range(0, len(values), length):
+        columns = values[start : start + length].T.tolist()
+        if labels is not None:
+            columns.insert(0, labels[start : start + length])
+        # A JSON writer finds the shortest digits several times faster than repr does.
+        rows = to_json(list(zip(*columns, strict=True))).decode()
+        parts.append(rows[2:-2].replace("],[", "\n") + "\n")
+    return "".join(parts)

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from rnncert.cli.main import main
+from rnncert.models import load, read_state
 
 
 @pytest.fixture
@@ -37,3 +38,11 @@ def test_standard_output_holds_only_the_table(layer, capsys):
 def test_the_data_is_not_overwritten(layer, tmp_path):
     assert main([*COMMAND, "-o", "data.csv"]) == 2
     assert (tmp_path / "data.csv").read_text().startswith("time,u")
+
+
+@pytest.mark.parametrize(
+    "text", ['{"names": ["rnn.h[1]", "rnn.h[0]"], "initial_state": [2, 0.5]}', "rnn.h[1];rnn.h[0]\n2;0,5\n"]
+)
+def test_the_names_in_a_state_file_give_its_order(layer, tmp_path, text):
+    (tmp_path / "state").write_text(text, encoding="utf-8-sig")
+    assert read_state("state", load(layer)).tolist() == [0.5, 2]

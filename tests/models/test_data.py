@@ -9,6 +9,7 @@ from scipy.io import savemat
 
 from rnncert.models import InputError
 from rnncert.models.data import read_signals
+from rnncert.models.tables import plain
 from rnncert.models.tables.writing import csv_text
 
 CLEAN = "time,u,y\n0,0.5,1.25\n0.5,-0.75,1200.5\n1,2,1.5\n"
@@ -57,6 +58,14 @@ def assert_clean(data, count=1, sample_time=0.5):
         CLEAN.replace("time,u,y", "Time (s), U [V], Y (°C)").encode("cp1252"),
         "note,y,u,time_ms\nok,1.25,0.5,0\n,1200.5,-0.75,500\nn/a,1.5,2,1000\n",
         "u,y,time\n0.5,1.25,23:59:59.5\n-0.75,1200.5,00:00:00\n2,1.5,00:00:00.5\n",
+        CLEAN.replace(",", ",\t"),
+        "%" + CLEAN,
+        CLEAN.replace("\n0.5", "\n# valve, opened\n0.5") + "# stopped\n",
+        CLEAN.replace("time,u,y", 'time,"u\n(V)","y\n(m)"'),
+        "time,u,y\n(ms),1/s,-\n,Smp,Avg\n0,0.5,1.25\n500,-0.75,1200.5\n1000,2,1.5\n",
+        "u,y,Ts,note\n0.5,1.25,0.5,a;b\n-0.75,1200.5,,c;d\n2,1.5,,e;f\n",
+        "u,y,Ts,mode\n0.5,1.25,0.5,max\n-0.75,1200.5,,min\n2,1.5,,max\n",
+        "u,y,Ts,spare\n0.5,1.25,0.5,1\n-0.75,1200.5,,\n2,1.5,,1\n",
         "u,y,longer,Ts\n0.5,1.25,1,0.5\n-0.75,1200.5,1,\n2,1.5,1,\n,,1,\n",
     ],
 )
@@ -100,6 +109,10 @@ def test_columns_by_number_with_and_without_a_header(read):
         ("u,y\n0,5,1,5\n", "Row 2 has more cells"),
         ("u,y\n" + "1,2\n" * 300 + "0,5,1,5,7,7\n", "Row 302 has more cells"),
         ("u y z\n1 2 3\n4 6\n7 8 9\n", "Row 3 has fewer cells"),
+        ("a,u,y,z\n1,2,3,4\n2,3,4\n3,4,5,6\n", "Row 3 has fewer cells"),
+        ("k,u,y\n1,1,2\n2,3,4\n\nAverage,2,3\n", 'Row 5 is marked "Average"'),
+        ("u;y\n987;1\n1.234;2\n", 'Row 3 of the column "u" holds "1.234", whose decimal mark is unclear'),
+        ("u,y\n1,2\n#N/A,3\n", 'Row 3 of the column "u" holds "#N/A"'),
         ("u,y,y\n1,2,3\n", "could mean any"),
         (CLEAN.replace("y", "level"), 'no column "y". Choose among "time", "u", "level"'),
         ("u,y\n", "no values"),
@@ -119,6 +132,32 @@ def test_an_empty_row_of_a_single_column_is_a_missing_value(read):
         read("u\n1\n\n2\n", outputs=())
 
 
+@pytest.mark.parametrize("marks", [",.", ";,", " ."])
+def test_a_large_file_is_read_in_blocks(read, monkeypatch, marks):
+    monkeypatch.setattr(plain, "_SMALL_BYTES", 100)
+    monkeypatch.setattr(plain, "_BLOCK_BYTES", 100)
+    values = np.random.default_rng(0).normal(size=(60, 2)).round(5)
+    text = csv_text("uy", values).translate(str.maketrans(",.", marks))
+    assert np.array_equal(plain.plain_columns(text[4:].encode(), *marks), values.T)
+    lines = text.splitlines(keepends=True)
+    for row in range(30, 38):  # One of them starts a block.
+        for fault in (marks[0].join("123"), "1"):
+            with pytest.raises(InputError, match=f"Row {row + 1} "):
+                read("".join([*lines[:row], fault + "\n", *lines[row:]]))
+
+
+def test_what_is_written_reads_back_exactly():
+    values = np.random.default_rng(0).normal(size=(30_000, 2)) * [1e-300, 1e20]
+    values[0] = np.nan, -np.inf
+    lines = csv_text("kuy", values, range(len(values))).splitlines()
+    np.testing.assert_array_equal(np.loadtxt(lines[1:], delimiter=","), np.c_[range(len(values)), values])
+
+
+def test_a_masked_sample_is_missing():
+    with pytest.raises(InputError, match="Row 3"):
+        read_signals({"u": np.ma.masked_greater(U, 1)}, "u")
+
+
 def test_a_constant_column_can_be_allowed(read):
     assert read("u,y\n1,2\n1,3\n", allow_constant=True).experiments[0].inputs.tolist() == [[1], [1]]
 
@@ -129,6 +168,14 @@ def test_a_constant_column_can_be_allowed(read):
         ("time", [0, 1.02, 1.99, 3], 1),
         ("time", [0, 0.03, 0.07, 0.1], 0.1 / 3),
         ("Time (min)", [0, 2, 4, 6], 120),
+        ("Time in hrs", [0, 2, 4, 6], 7200),
+        ("time", ["23:50", "23:55", "00:00", "00:05"], 300),
+        ("time (mm:ss)", ["23:50", "23:55", "24:00", "24:05"], 5),
+        ("time", ["59:59.0", "59:59.5", "00:00.0", "00:00.5"], 0.5),
+        ("Time", ["0 sec", "0.1 sec", "0.2 sec", "0.3 sec"], 0.1),
+        ("time", [f"{day} Jan 2024 10:00" for day in range(1, 5)], 86400),
+        ("date", range(45000, 45004), 86400),
+        ("timestamp", [1_700_000_000_000 + 10 * step for step in range(4)], 0.01),
         ("t", [0, 2, 4, 6], 2),
         ("T", [20, 25, 27, 27.5], None),
         ("date", ["01/02/2024", "02/02/2024", "03/02/2024", "04/02/2024"], 86400),
@@ -177,6 +224,10 @@ def test_a_workbook_with_notes_and_two_runs(tmp_path):
         read_signals(tmp_path / "log.xlsx", "u", "y")
 
 
+def simulink(label, values):
+    return {"values": values[:, None], "dimensions": 1, "label": label}
+
+
 def cell_array(*items):
     cells = np.empty(len(items), dtype=object)
     cells[:] = items
@@ -187,6 +238,8 @@ def cell_array(*items):
     ("variables", "count"),
     [
         ({"u": U, "y": Y[:, None], "Ts": 0.5, "title": "tank"}, 1),
+        ({"u": U[None, None], "y": Y, "tout": [0, 0.5, 1]}, 1),
+        ({"out": {"time": [0, 0.5, 1], "signals": [simulink("u", U), simulink("y", Y)]}}, 1),
         ({"log": {"u": U, "y": Y, "t": [0, 0.5, 1]}}, 1),
         ({"u": cell_array(U, U), "y": cell_array(Y, Y), "Ts": 0.5}, 2),
         ({"runs": [{"u": U, "y": Y, "Ts": 0.5}] * 2}, 2),
