@@ -21,8 +21,11 @@ from .small_gain.search import WORK, Budget, Search
 _LARGEST_JOINT_STATE = 96
 """A stack of up to this many states also gets one metric for all its layers, which gives better constants."""
 _LARGEST_SEARCHED_STATE = 1024
-_SEARCHED_ANYWAY = 256
-"""A larger stage that a norm bound proves is not worth the small-gain search."""
+_BEYOND_VARYING_METRICS = 32
+"""If a larger stage has no constant metric, the model has no proof, and later stages need none."""
+_POLISHED_STATES = {"quick": 96, "thorough": 256}
+_SOON_ENOUGH = 50
+"""If a norm bound shows a larger stage to forget in this many steps, a search gains too little."""
 
 
 class Shown(NamedTuple):
@@ -37,6 +40,7 @@ class ProofSearch:
     checker: ProofChecker
     effort: Effort = "quick"
     progress: Progress = silent
+    max_rate: float = 1.0
     shown: dict[tuple[int, ...], list[Shown]] = field(default_factory=dict)
     attempts: list[str] = field(default_factory=list)
 
@@ -86,8 +90,10 @@ class ProofSearch:
         for done, group in enumerate(self.groups):
             self.progress("Searching for a proof", done / len(self.groups))
             self._try_norms(group)
-            if not self.shown.get(group) or self.checker.stage(group).model.state_size <= _SEARCHED_ANYWAY:
+            if not self._is_settled(group):
                 self._try_small_gain(group, starts.get(group))
+            if not (joint or self.shown.get(group)) and self._size(group) > _BEYOND_VARYING_METRICS:
+                return
         if stacked and joint:
             self._try_norms(self.whole)
             if not self.open_groups():
@@ -136,6 +142,16 @@ class ProofSearch:
         layers = dict.fromkeys(self.checker.model.states[block].layer for block in blocks)
         return f" for {', '.join(layers)}" if len(layers) < len(self.checker.model.layers) else ""
 
+    def _size(self, blocks: tuple[int, ...]) -> int:
+        return self.checker.stage(blocks).model.state_size
+
+    def _is_settled(self, blocks: tuple[int, ...]) -> bool:
+        """Whether the evidence so far makes the small-gain search needless."""
+        return self._size(blocks) > _POLISHED_STATES[self.effort] and any(
+            found.rate < self.max_rate and _settling(found) <= _SOON_ENOUGH
+            for _, found in self.shown.get(blocks, [])
+        )
+
     def _try_norms(self, blocks: tuple[int, ...]) -> None:
         stage = self.checker.stage(blocks)
         for evidence in propose_norms(stage.model, stage.input_range, stage.state_box):
@@ -148,7 +164,7 @@ class ProofSearch:
     def _small_gain_failure(
         self, blocks: tuple[int, ...], warm_start: SmallGainEvidence | None
     ) -> str | None:
-        if self.checker.stage(blocks).model.state_size > _LARGEST_SEARCHED_STATE:
+        if self._size(blocks) > _LARGEST_SEARCHED_STATE:
             return f"it takes at most {_LARGEST_SEARCHED_STATE} states in a layer"
         form = self.checker.form(blocks)
         if not form.matrix.magnitude.max() < 1e100:

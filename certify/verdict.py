@@ -122,9 +122,8 @@ class _Case:
         self.box = state_box(self.model, self.input_range, state_cover)
         self.effort: Effort = effort
         self.max_rate, self.seed, self.progress = max_rate or 1.0, seed, progress
-        self.search = ProofSearch(
-            ProofChecker(self.model, self.input_range, self.box, progress), effort, progress
-        )
+        checker = ProofChecker(self.model, self.input_range, self.box, progress)
+        self.search = ProofSearch(checker, effort, progress, self.max_rate)
         layers = published_residuals(self.model, self.input_range, self.box)
         self.known = ModelResult(self.model, self.input_range, self.box, layers, seed=seed)
 

@@ -18,6 +18,7 @@ from .interval import Interval
 from .krawczyk import enclose_zero
 from .persistence import PersistentDifference, check_persistence
 from .spectrum import ordered_product, root_lower, spectral_radius_lower
+from .stages import cascade, state_indices
 
 MAX_UNKNOWNS = 4096
 """The period times the number of states."""
@@ -66,8 +67,11 @@ def check_rate_floor(evidence: Orbit, model: Model, state_box: Box, input_range:
     inputs = _input_cycle(evidence.inputs, model, input_range)
     orbit = _enclose_orbit(model, inputs, evidence.states, state_box)
     require(_is_smooth(model, orbit, inputs), "the orbit touches a kink, where the model has no derivative")
-    monodromy = ordered_product(enclose_jacobian(model, orbit, inputs)[..., : model.state_size])
-    return root_lower(spectral_radius_lower(monodromy), inputs.shape[0])
+    jacobians = enclose_jacobian(model, orbit, inputs)
+    # No stage drives an earlier one, so the Jacobians are block triangular: each block's eigenvalues count.
+    stages = (np.array(state_indices(model, blocks)) for blocks in cascade(model))
+    radii = (spectral_radius_lower(ordered_product(jacobians[:, own[:, None], own])) for own in stages)
+    return root_lower(max(radii), inputs.shape[0])
 
 
 def _input_cycle(values: list[list[float]], model: Model, input_range: Box) -> Interval:

@@ -20,7 +20,7 @@ from .matrices import norm_upper
 from .metric.checker import MetricEvidence, check_metric
 from .norm_bound import NormEvidence, check_norm
 from .small_gain import SmallGainEvidence, check_form
-from .stages import Stage, cut_stage
+from .stages import Stage, cut_stage, state_indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +98,5 @@ class ProofChecker:
         require(
             np.isfinite(coupling).all() and np.isfinite(exposure).all(), "a stage's input has no finite gain"
         )
-        places = [range(self.model.state_size)[place] for place in self.model.state_slices]
-        indices = tuple(tuple(i for block in group for i in places[block]) for group in groups)
+        indices = tuple(state_indices(self.model, group) for group in groups)
         return CheckedProof(proof, Cascade(contractions, coupling, exposure), indices)

@@ -33,6 +33,11 @@ def cascade(model: Model) -> list[tuple[int, ...]]:
     return sorted(groups, key=lambda group: reaches[group[0]].sum())
 
 
+def state_indices(model: Model, blocks: Sequence[int]) -> tuple[int, ...]:
+    """Where the states of these blocks lie in x."""
+    return tuple(index for block in blocks for index in range(model.state_size)[model.state_slices[block]])
+
+
 def cut_stage(model: Model, blocks: Sequence[int], state_box: Box, input_range: Box) -> Stage:
     """The stage of the given blocks. Its input range holds its drivers' values on the two boxes."""
     if list(blocks) == list(range(len(model.states))):

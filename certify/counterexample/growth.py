@@ -1,5 +1,7 @@
 """The growth rate of an orbit for each step, and gradient ascent on it along the family of orbits."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ...models.box import Array
@@ -22,16 +24,29 @@ _CLEARLY_UNSTABLE = 1.02
 
 
 def rates(space: Space, orbits: Orbits) -> Array:
-    """‖Mᵏ‖^(1/k) for a large k, to rank orbits by. It is far cheaper than eigenvalues, and slightly above."""
-    power, logarithm = monodromy(scaled_jacobians(space, orbits)), np.zeros(len(orbits))
+    """An estimate of each orbit's growth for one step, to rank orbits by."""
+    radii = [_spectral_radii(matrices) for matrices in _stage_monodromies(space, orbits)]
+    return np.max(radii, axis=0) ** (1 / orbits.period)
+
+
+def _stage_monodromies(space: Space, orbits: Orbits) -> Iterator[Array]:
+    """A stack's Jacobian is block triangular, so its eigenvalues are those of these far smaller matrices."""
+    jacobians = scaled_jacobians(space, orbits)
+    return (monodromy(jacobians[..., places[:, None], places]) for places in space.stages)
+
+
+def _spectral_radii(matrices: Array) -> Array:
+    """‖Mᵏ‖^(1/k) for a large k. It is far cheaper than eigenvalues, and slightly above."""
+    power, logarithm = matrices, np.zeros(len(matrices))
     for squarings in range(_SQUARINGS + 1):
-        size = np.abs(power).max(axis=(1, 2), initial=1e-300)
-        logarithm += np.log(size) / 2**squarings
-        power = power / size[:, None, None]
-        # Subnormal numbers would make the products crawl.
-        power[np.abs(power) < 1e-100] = 0.0
-        power = power @ power
-    return np.exp(logarithm / orbits.period)
+        if squarings:
+            # Subnormal numbers would make the product crawl.
+            power[np.abs(power) < 1e-18] = 0.0
+            power = power @ power
+        size = np.abs(power).max(axis=(1, 2), initial=1e-37)
+        logarithm += np.log(size, dtype=np.float64) / 2**squarings
+        power = (power / size[:, None, None]).astype(np.float32, copy=False)
+    return np.exp(logarithm)
 
 
 def spread_out(space: Space, orbits: Orbits, scores: Array, count: int) -> Orbits:
@@ -70,7 +85,7 @@ def climb(space: Space, starts: Orbits, steps: int) -> Orbits:
 
 
 def _dominant(space: Space, orbits: Orbits) -> Array:
-    values = np.linalg.eigvals(monodromy(scaled_jacobians(space, orbits))).astype(complex)
+    values = np.hstack([np.linalg.eigvals(each) for each in _stage_monodromies(space, orbits)], dtype=complex)
     return values[np.arange(len(values)), np.abs(values).argmax(axis=1)]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from ...models.box import Array, Box
 from ...models.graph import Activation, Affine, Blend, Model, operands
 from ...models.simulation import respond, rollout, signal_values
+from ...verification.stages import cascade, state_indices
 
 SearchEffort: TypeAlias = Literal["floor", "quick", "thorough"]
 
@@ -33,6 +34,11 @@ class Space:
         return sum(
             int(np.count_nonzero(w)) for node in nodes if isinstance(node, Affine) for w in node.weights
         )
+
+    @cached_property
+    def stages(self) -> list[np.ndarray]:
+        """Where the states of each stage of a stack lie in x."""
+        return [np.array(state_indices(self.model, blocks)) for blocks in cascade(self.model)]
 
     def count(self, most: int, operation: Literal["step", "newton", "eigenvalues"], least: int = 1) -> int:
         """How many to try: `most` on a small model at the default effort, and fewer on a large one.

@@ -97,9 +97,11 @@ def persistent_difference(space: Space) -> Counterexample | None:
 
 def _inputs_without_decay(space: Space) -> Array:
     """Constant inputs under which the Jacobian has a radius of 1 or more at every sampled state."""
-    inputs, samples = constant_inputs(space, space.count(16, "newton")), 4
-    points = Orbits(space.random_states(len(inputs) * samples, 1), np.repeat(inputs, samples, axis=0))
-    return inputs[rates(space, points).reshape(-1, samples).min(axis=1) > 1 - 1e-3, 0]
+    inputs = constant_inputs(space, space.count(16, "newton"))
+    for _ in range(4):
+        if len(inputs):
+            inputs = inputs[rates(space, Orbits(space.random_states(len(inputs), 1), inputs)) > 1 - 1e-3]
+    return inputs[:, 0]
 
 
 def _neutral_modes(space: Space, held: Array) -> Iterator[PersistentDifference]:

@@ -10,7 +10,7 @@ from math import exp, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri  # pyright: ignore[reportAttributeAccessIssue]
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri  # pyright: ignore[reportAttributeAccessIssue]
 
 from ...models.box import Array
 
@@ -59,16 +59,15 @@ def least_weight(
     value, excess = 0.0, np.zeros(scaled.shape[1])
     worst = np.zeros((0, k.shape[1]))
     if j.size:
-        factor, failed = dpotrf(np.eye(j.shape[1]) - j.T @ j, lower=1)
+        factor, failed = dpotrf((np.eye(j.shape[1]) - j.T @ j).T, lower=1, overwrite_a=1)
         if failed or not np.isfinite(factor.diagonal()).all():
             return None
-        inverse = dtrtri(factor, lower=1)[0]
-        through = j @ inverse.T
-        worst = inverse.T @ (through.T @ k)
-        weight = barrier / j.shape[1]
-        value = -2 * weight * np.log(factor.diagonal()).sum()
-        left, right = sqrt(weight) * through, np.zeros((scaled.shape[1], j.shape[1]))
-        right[bound], excess[bound] = sqrt(weight) * inverse.T, weight
+        worst = dpotrs(factor, j.T @ k, lower=1)[0]
+        if weight := barrier / j.shape[1]:
+            value = -2 * weight * np.log(factor.diagonal()).sum()
+            inverse = sqrt(weight) * dtrtri(factor, lower=1)[0].T
+            left, right = j @ inverse, np.zeros((scaled.shape[1], j.shape[1]))
+            right[bound], excess[bound] = inverse, weight
     response = k + j @ worst
     gram = k.T @ response
     if not np.isfinite(gram).all():

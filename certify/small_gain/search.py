@@ -104,8 +104,10 @@ class Search:
                 break
             if warm and sharpness == 3:
                 continue
-            scaling = self.descend(rate_slope, scaling, sharpness, 0.3 / sharpness, evaluations, tolerance)
-            scaling = replace(scaling, rate=least_rate(self.matrix, scaling))
+            moved = self.descend(rate_slope, scaling, sharpness, 0.3 / sharpness, evaluations, tolerance)
+            if moved is scaling:
+                break
+            scaling = replace(moved, rate=least_rate(self.matrix, moved))
             best = min(best, scaling, key=lambda found: found.rate)
             if best.rate > hopeless:
                 break
@@ -136,7 +138,10 @@ class Search:
         evaluations: int,
         tolerance: float,
     ) -> Scaling:
-        """Minimise in coordinates relative to `origin`, which conditions the problem well."""
+        """Minimise in coordinates relative to `origin`, which conditions the problem well.
+
+        Returns `origin` itself if the budget is spent.
+        """
         n = self.states
 
         def moved(point: Array) -> tuple[Scaling, Array]:

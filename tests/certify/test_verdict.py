@@ -178,3 +178,10 @@ def test_the_reference_cases(shared):
             assert result.verdict == "statistical" and result.constants.rate <= result.lambda_lower + 0.03, (
                 name
             )
+
+
+def test_a_large_layer_that_a_norm_bound_settles_is_searched_only_for_a_faster_rate():
+    model = random_model("rnn", units=100, scale=0.3)
+    plain = prove(model, "-1:1")
+    assert plain.method == "norm"
+    assert prove(model, "-1:1", max_rate=0.9 * plain.lambda_min).constants.rate <= 0.9 * plain.lambda_min

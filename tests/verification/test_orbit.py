@@ -202,3 +202,20 @@ def test_persistence_needs_an_invariant_box():
 def test_a_difference_beyond_the_floats_is_rejected():
     with pytest.raises(Rejected, match="too large"):
         refute(persistent([1e308]), elman(2.0))
+
+
+@given(st.integers(0, 2**31))
+def test_the_floor_of_coupled_blocks_is_the_radius_of_the_whole(seed):
+    """Blocks in any order that drive each other in any pattern, so that only some of them are stages."""
+    rng, graph = np.random.default_rng(seed), GraphBuilder(1)
+    matrix = rng.normal(size=(6, 6)) * np.kron(rng.random((3, 3)) < 0.6, np.ones((2, 2)))
+    states = [graph.state("linear", f"x{index}", 2) for index in range(3)]
+    for state, rows in zip(states, np.split(matrix, 3), strict=True):
+        terms = [
+            (part, source) for part, source in zip(np.hsplit(rows, 3), states, strict=True) if part.any()
+        ]
+        graph.update(state, graph.affine(*terms, (np.ones((2, 1)), graph.input)))
+    everywhere = Box(np.full(6, -np.inf), np.full(6, np.inf))
+    found = check_rate_floor(Orbit(inputs=[[0]], states=[[0] * 6]), graph.build(states[0]), everywhere, RANGE)
+    radius = np.abs(np.linalg.eigvals(matrix)).max()
+    assert radius - 1e-3 <= found <= radius + 1e-9
