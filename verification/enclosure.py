@@ -54,6 +54,21 @@ def _blend_range(node: Blend, ranges: list[Any], arithmetic: Arithmetic) -> Any:
     )
 
 
+def local_slopes(node: Node, ranges: list[Interval]) -> list[tuple[Interval, Signal]]:
+    """For an element-wise operation, each operand with the range of the derivative by it."""
+    match node:
+        case Activation():
+            return [(enclose_slope(node.function, ranges[node.source]), node.source)]
+        case Product():
+            return [(ranges[node.right], node.left), (ranges[node.left], node.right)]
+        case Blend():
+            gate, slope = (bound(node.function, ranges[node.gate]) for bound in (enclose, enclose_slope))
+            swing = slope * (ranges[node.kept] - ranges[node.fresh])
+            return [(gate, node.kept), (1.0 - gate, node.fresh), (swing, node.gate)]
+        case _:
+            raise TypeError("The operation is not element-wise.")
+
+
 def enclose_step(model: Model, states: Interval, inputs: Interval) -> Interval:
     """f(states, inputs)."""
     ranges = signal_ranges(model, states, inputs, update_only=True)
@@ -70,34 +85,14 @@ def enclose_jacobian(model: Model, states: Interval, inputs: Interval) -> Interv
     tangents: dict[Signal, Interval] = {0: identity[:, model.state_size :]}
     for block, place in zip(model.states, model.state_slices, strict=True):
         tangents[block.signal] = identity[:, place]
-
-    def scaled(factor: Interval, signal: Signal) -> Interval:
-        return factor[..., None, :] * tangents[signal]
-
     for signal in model.update_signals:
-        match node := model.nodes[signal]:
-            case Affine():
-                terms = (
-                    tangents[source] @ weight.T
-                    for source, weight in zip(node.sources, node.weights, strict=True)
-                )
-                tangents[signal] = sum(terms, Interval.of(np.zeros((width, node.size))))
-            case Activation():
-                tangents[signal] = scaled(enclose_slope(node.function, ranges[node.source]), node.source)
-            case Product():
-                tangents[signal] = scaled(ranges[node.right], node.left) + scaled(
-                    ranges[node.left], node.right
-                )
-            case Blend():
-                gate = enclose(node.function, ranges[node.gate])
-                swing = enclose_slope(node.function, ranges[node.gate]) * (
-                    ranges[node.kept] - ranges[node.fresh]
-                )
-                tangents[signal] = (
-                    scaled(gate, node.kept) + scaled(1.0 - gate, node.fresh) + scaled(swing, node.gate)
-                )
-            case _:
-                pass
+        if signal in tangents:
+            continue
+        if isinstance(node := model.nodes[signal], Affine):
+            terms = [tangents[s] @ weight.T for s, weight in zip(node.sources, node.weights, strict=True)]
+        else:
+            terms = [slope[..., None, :] * tangents[s] for slope, s in local_slopes(node, ranges)]
+        tangents[signal] = sum(terms, Interval.of(np.zeros((width, node.size))))
     batch = np.broadcast_shapes(states.shape[:-1], inputs.shape[:-1])
     return _next_state(model, tangents, (*batch, width)).T
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..models.box import Array
-from ..models.graph import Activation, Affine, Blend, Model, Product, Signal, ancestors
-from .elementary import enclose, enclose_slope
+from ..models.graph import Affine, Model, Signal, ancestors
+from .enclosure import local_slopes
 from .interval import Interval, quietly, up
 from .matrices import norm_upper
 
@@ -19,30 +19,13 @@ def signal_gains(model: Model, ranges: list[Interval], signals: Iterable[Signal]
     """
     unit = np.eye(len(model.states) + 1)
     gains = {0: unit[-1]} | {block.signal: unit[index] for index, block in enumerate(model.states)}
-
-    def largest(interval: Interval) -> float:
-        return float(interval.magnitude.max())
-
     for signal in ancestors(model.nodes, signals):
-        match node := model.nodes[signal]:
-            case Affine():
-                terms = list(zip(map(norm_upper, node.weights), node.sources, strict=True))
-            case Activation():
-                terms = [(largest(enclose_slope(node.function, ranges[node.source])), node.source)]
-            case Product():
-                terms = [(largest(ranges[node.right]), node.left), (largest(ranges[node.left]), node.right)]
-            case Blend():
-                gate = enclose(node.function, ranges[node.gate])
-                swing = enclose_slope(node.function, ranges[node.gate]) * (
-                    ranges[node.kept] - ranges[node.fresh]
-                )
-                terms = [
-                    (largest(gate), node.kept),
-                    (largest(1.0 - gate), node.fresh),
-                    (largest(swing), node.gate),
-                ]
-            case _:
-                continue
+        if signal in gains:
+            continue
+        if isinstance(node := model.nodes[signal], Affine):
+            terms = list(zip(map(norm_upper, node.weights), node.sources, strict=True))
+        else:
+            terms = [(float(slope.magnitude.max()), source) for slope, source in local_slopes(node, ranges)]
         gains[signal] = weighted_sum([(factor, gains[source]) for factor, source in terms], len(unit))
     return gains
 

@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 
 from ..models.box import Array, Box
-from ..models.graph import Activation, Affine, Blend, Model, Product
+from ..models.graph import Activation, Affine, Blend, Model
 from .contraction import Contraction
-from .elementary import enclose, enclose_slope
-from .enclosure import signal_ranges
+from .elementary import enclose_slope
+from .enclosure import local_slopes, signal_ranges
 from .evidence import Evidence, Rejected, as_array, require
 from .interval import Interval
 from .lipschitz import signal_gains
@@ -54,26 +54,23 @@ def entry_bounds(model: Model, ranges: list[Interval], weights: Array) -> Array:
         return Interval.of(factor.magnitude) * bounds[signal]
 
     for signal in model.update_signals:
+        if signal in bounds:
+            continue
         match node := model.nodes[signal]:
             case Affine():
-                total = Interval.of(np.zeros((2, node.size)))
-                for source, weight in zip(node.sources, node.weights, strict=True):
-                    total = total + Interval.of(bounds[source]) @ np.abs(weight.T)
-            case Activation():
-                total = times(enclose_slope(node.function, ranges[node.source]), node.source)
-            case Product():
-                total = times(ranges[node.right], node.left) + times(ranges[node.left], node.right)
+                pairs = zip(node.sources, node.weights, strict=True)
+                terms = [Interval.of(bounds[source]) @ np.abs(weight.T) for source, weight in pairs]
             case Blend():
                 # z·kept + (1 − z)·fresh has one z, and is linear in it: the worst case is at an end.
-                gate, slope = (bound(node.function, ranges[node.gate]) for bound in (enclose, enclose_slope))
+                (gate, _), _, (swing, _) = local_slopes(node, ranges)
                 least, most = (
                     times(end, node.kept) + times(1.0 - end, node.fresh)
                     for end in (Interval.of(gate.low), Interval.of(gate.high))
                 )
-                total = least.hull(most) + times(slope * (ranges[node.kept] - ranges[node.fresh]), node.gate)
+                terms = [least.hull(most), times(swing, node.gate)]
             case _:
-                continue
-        bounds[signal] = total.high
+                terms = [times(slope, source) for slope, source in local_slopes(node, ranges)]
+        bounds[signal] = sum(terms, Interval.of(np.zeros((2, node.size)))).high
     return np.concatenate([bounds[block.next] for block in model.states], axis=1)
 
 
