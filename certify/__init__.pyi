@@ -15,8 +15,8 @@ from .nmpc_design import check_design as check_design
 from .nmpc_design import design as design
 from .nmpc_design import published_horizon as published_horizon
 from .nmpc_design import suggest_design as suggest_design
-from .reachability import reach as reach
-from .reachability_result import Reachability as Reachability
+from .reachability.boxes import reach as reach
+from .reachability.results import Reachability as Reachability
 from .results import Constants as Constants
 from .results import ModelResult as ModelResult
 from .results import NarrowClaim as NarrowClaim

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from math import log
 from typing import Protocol
 
@@ -138,14 +137,6 @@ class Windows:
         chosen = generator.choice(len(choices), count, p=choices / choices.sum())
         starts = generator.integers(choices[chosen])
         return np.array([self.records[i][at : at + horizon] for i, at in zip(chosen, starts, strict=True)])
-
-
-def slew_limited(inputs: Array, rate_limit: Array) -> Array:
-    """The sequences (..., T, m) as an actuator follows them that moves at most `rate_limit` a sample."""
-    result = np.moveaxis(inputs, -2, 0).copy()
-    for previous, current in pairwise(result):
-        np.clip(current, previous - rate_limit, previous + rate_limit, out=current)
-    return np.moveaxis(result, 0, -2)
 
 
 def block_sizes(count: int, elements_each: int) -> Iterator[int]:

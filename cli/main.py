@@ -6,14 +6,16 @@ import atexit
 import gc
 import importlib
 import sys
-from collections.abc import Callable, Sequence
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import typer
 
+from .help import SectionedCommand
 from .output import COULD_NOT_CHECK, FAILED, PASSED, complain, prepare_streams, show
 
-# The function `command` of cli/<name>.py. Only the one that runs is imported, to keep start-up short.
+# The function `command` of cli/<name>.py, which may also hold the `SECTIONS` of its help. Only the one that
+# runs is imported, to keep start-up short.
 COMMANDS = {
     "check": "Prove or refute that models are δISS, or run the project's policy.",
     "verify": "Check a stored certificate against a model, without any search.",
@@ -27,6 +29,7 @@ COMMANDS = {
     "loop": "Simulate a closed loop described in a TOML file.",
 }
 INTERRUPTED = 130
+_HELP_SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -38,9 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     program = f"rnncert {name}" if name else "rnncert"
     prepare_streams()
     try:
-        command = typer.main.get_command(_one_command(name) if name else _overview())
+        command = _one_command(name) if name else typer.main.get_command(_overview())
         rest = arguments[1:] if name else arguments
-        with command.make_context(program, rest, help_option_names=["-h", "--help"]) as context:
+        with command.make_context(program, rest, **_HELP_SETTINGS) as context:
             command.invoke(context)
     except typer.Exit as ending:
         return ending.exit_code
@@ -72,11 +75,13 @@ def _application() -> typer.Typer:
     return typer.Typer(add_completion=False, rich_markup_mode=None)
 
 
-def _one_command(name: str) -> typer.Typer:
-    command: Callable[..., None] = importlib.import_module(f".{name}", __package__).command
-    application = _application()
-    application.command(name)(command)
-    return application
+def _one_command(name: str) -> SectionedCommand:
+    module, application = importlib.import_module(f".{name}", __package__), _application()
+    application.command(name, cls=SectionedCommand)(module.command)
+    command = typer.main.get_command(application)
+    assert isinstance(command, SectionedCommand)
+    command.sections = getattr(module, "SECTIONS", {}) | {"layer": "If the file does not say it all"}
+    return command
 
 
 def _overview() -> typer.Typer:

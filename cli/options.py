@@ -4,31 +4,44 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal, get_args, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 from typer import Argument, Option
 
-from ..models.options import NonlinearityName, ReadOptions, RegressorOrder
+from ..models.options import NonlinearityName, ReadOptions
 
+
+def flag(metavar: str | None, text: str, *names: str) -> Any:
+    """The annotation of an option. Without `names`, it is named after its parameter."""
+    return Option(*names, metavar=metavar, help=text)
+
+
+Level = Literal["proved", "statistical"]
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="The model file.")]
 InputRange = Annotated[
     str | None,
-    Option(
+    flag(
+        "LO:HI[,LO:HI...]",
+        "The inputs to cover, in the units that the model file takes. One LO:HI serves for all inputs.",
         "--input-range",
-        metavar="LO:HI[,LO:HI...]",
-        help="The inputs to cover, in the units that the model file takes. One LO:HI serves for all inputs.",
     ),
 ]
-Require = Annotated[
-    Literal["proved", "statistical"], Option("--require", help="The weakest verdict that passes.")
+Require = Annotated[Level, flag(None, "The weakest verdict that passes.", "--require")]
+Effort = Annotated[Literal["quick", "thorough"], flag(None, "How much work the searches get.", "--effort")]
+JsonFile = Annotated[Path | None, flag("FILE", "Write the result as JSON.", "--json")]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of every random draw.")]
+StoredCertificate = Annotated[
+    Path | None, flag("FILE", "Verify this stored certificate in place of a new search.", "--certificate")
 ]
-Effort = Annotated[Literal["quick", "thorough"], Option("--effort", help="How much work the searches get.")]
-JsonFile = Annotated[Path | None, Option("--json", metavar="FILE", help="Write the result as JSON.")]
-Seed = Annotated[int, Option("--seed", min=0, help="The seed of every random draw.")]
 
+SafeOutputs = Annotated[
+    str | None, flag("LO:HI[,LO:HI...]", "Fail if an output can leave these. An end may be inf.")
+]
+Epsilon = Annotated[float, flag("E", "The share of random runs that may leave the sampled box.")]
+Beta = Annotated[float, flag("B", "The chance that this share is larger.")]
+Horizon = Annotated[int | None, flag("K", "The samples in a run. By default, enough for steps to settle.")]
 
-def _choices(names: object) -> str:
-    return ", ".join(get_args(names))
+WEIGHT_FORMS = 'a number, a diagonal 1,2, a matrix "2,1;1,2" or a file'
 
 
 # One entry for each field of ReadOptions, which validates the values.
@@ -37,12 +50,16 @@ _READ_FLAGS = {
     "nonlinearity": (
         str,
         "NAME",
-        f"The activation of an RNN or NNARX saved as bare weights: {_choices(NonlinearityName)}.",
+        f"The activation of an RNN or NNARX saved as bare weights: {', '.join(get_args(NonlinearityName))}.",
     ),
     "head_activation": (str, "NAME", "The activation between the layers of a head saved as bare weights."),
     "output_lags": (int, "N", "Read a plain MLP as an NNARX whose regressor holds N past outputs."),
     "input_lags": (int, "N", "The input samples in an NNARX's regressor, the present one included."),
-    "regressor": (str, "ORDER", f"The order of an NNARX's regressor: {_choices(RegressorOrder)}."),
+    "regressor": (
+        str,
+        "ORDER",
+        "The order of an NNARX's regressor: {yu,uy}[-channels,-interleaved]-{newest,oldest}.",
+    ),
 }
 
 
@@ -59,7 +76,7 @@ def reads_model(command: Callable[..., None]) -> Callable[..., None]:
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[kind | None, Option(metavar=metavar, help=text)],
+            annotation=Annotated[kind | None, flag(metavar, text)],
         )
         for name, (kind, metavar, text) in _READ_FLAGS.items()
     ]

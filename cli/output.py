@@ -70,6 +70,8 @@ def require_separate(written: Iterable[Path | None], read: Iterable[Path | None]
 
     taken = {path.resolve(): "is being read" for path in read if path}
     for path in filter(None, written):
+        if path == Path("-"):
+            raise InputError("Cannot write to -. Name a file, or /dev/stdout.")
         if path.exists() and not (path.is_file() or path.is_dir()):
             continue
         if path.is_dir():

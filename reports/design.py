@@ -1,30 +1,37 @@
 """The text view of an NMPC design check."""
 
-from pathlib import Path
-
 import numpy as np
 
-from ..certify.gate.figures import at_most, rate_text
-from ..certify.nmpc_design import Design
-from .wording import claim, subject
+from ..certify.nmpc_design import Design, Inequality
+from . import facts, wording
+from .layout import joined, labelled, paragraphs, table, wrapped
+
+_TAIL = "M is the number of steps that the terminal cost simulates beyond the horizon, with the input held."
+_COVERS = "This covers the model with its state known."
 
 
-def design_text(design: Design, saved: Path | None = None) -> str:
-    """`saved` is the file that holds the suggested terminal weight, if one was written."""
-    result, name = design.result, design.result.path or "The model"
-    lines = [_outcome(design, subject(name, result)), claim(name, result)]
-    if design.mu is not None and design.rate is not None:
-        lines[-1] += f" μ = {at_most(design.mu)} and λ = {rate_text(design.rate)} ({design.basis})."
-        lines += ["", *_table(design), "", *_horizons(design), _terminal_weight(design, saved)]
-    assumed = [f"Assumed: {assumption}" for assumption in result.model.info.assumptions]
-    scope = "This covers the model with its state known. Its accuracy was not checked."
-    return "\n".join([*lines, "", *design.notes, *assumed, scope])
+def design_text(design: Design) -> str:
+    result, name = design.result, design.result.path or "the model"
+    lead, model = [_outcome(design, wording.subject(name, result))], wording.claim(name, result)
+    if result.constants is None:
+        return joined([*lead, model], labelled(facts.origin(result.model)), paragraphs(design.notes))
+    rows = [
+        ("Weights", facts.weights_text(design.q, design.r, design.s)),
+        ("Least M", _horizons(design)),
+        ("For M = 1", _terminal_weight(design)),
+        ("Model", f"{wording.constants_text(result.constants)} ({design.basis})"),
+        *facts.scope(result),
+    ]
+    return joined(
+        [*lead, *wrapped(_TAIL)],
+        table([("", "inequality", "margin", ""), *(_row(one, design) for one in design.inequalities)]),
+        labelled(rows),
+        paragraphs([*design.notes, _COVERS, wording.ACCURACY_NOT_CHECKED]),
+    )
 
 
 def _outcome(design: Design, name: str) -> str:
-    broken = [
-        inequality.name for inequality in design.inequalities if inequality.required and not inequality.holds
-    ]
+    broken = [inequality.name for inequality in design.broken]
     if design.passed:
         label = "PASSED" if design.basis == "proved" else "PASSED (statistical)"
         return (
@@ -39,30 +46,29 @@ def _outcome(design: Design, name: str) -> str:
     return f"FAILED: the design for {name} holds only with statistical constants, and a proof is required."
 
 
-def _table(design: Design) -> list[str]:
-    width = max(len(row.statement) for row in design.inequalities)
+def _row(inequality: Inequality, design: Design) -> tuple[str, ...]:
     # A tie fails by the width of the outward rounding, which is of no interest to the reader.
     noise = 1e-12 * np.abs(design.s).max() + 1e-140
-    return [
-        f"  {'holds' if row.holds else 'fails'}  {row.statement:{width}}"
-        f"  margin {0.0 if -noise < row.margin < 0 else row.margin:.4g}"
-        + ("" if row.required else "  (published; sufficient, not required)")
-        for row in design.inequalities
-    ]
-
-
-def _horizons(design: Design) -> list[str]:
-    if design.m_min is None:
-        return ["No M is enough with these weights. Raise S above Q."]
-    published = (
-        "none, as it needs σ_max(Q) < σ_min(S)" if design.m_published is None else f"{design.m_published:,}"
+    margin = 0.0 if -noise < inequality.margin < 0 else inequality.margin
+    status = "holds" if inequality.holds else "FAILS" if inequality.required else "fails"
+    return (
+        status,
+        inequality.statement,
+        f"{margin:.4g}",
+        "" if inequality.required else "published, not required",
     )
-    return [f"Least M: {design.m_min:,}. By the published bound: {published}."]
 
 
-def _terminal_weight(design: Design, saved: Path | None) -> str:
+def _horizons(design: Design) -> str:
+    if design.m_min is None:
+        return "none is enough with these weights; raise S above Q"
+    if design.m_published is None:
+        return f"{design.m_min:,}; the published bound gives none, as it needs σ_max(Q) < σ_min(S)"
+    return f"{design.m_min:,}; the published bound asks for {design.m_published:,}"
+
+
+def _terminal_weight(design: Design) -> str:
     if design.terminal_weight is None:
-        return "No terminal weight was found for M = 1: that needs Q ≻ 0 and a proof in a constant metric."
-    least, most = np.linalg.eigvalsh(design.terminal_weight)[[0, -1]]
-    way = f"It is saved in {saved}: pass that to --s." if saved else "--save-s FILE writes it."
-    return f"M = 1 is enough with a terminal weight S of eigenvalues {least:.3g} to {most:.3g}. {way}"
+        return "no S was found: that needs Q ≻ 0 and a proof in a constant metric"
+    heavy = facts.weight_summary("S", design.terminal_weight)
+    return f"{heavy} is enough, but an S far above Q makes the inputs harsh"

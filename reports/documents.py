@@ -1,27 +1,24 @@
-"""The JSON views of `check` and `verify`. Scripts rely on these keys, so they are only ever added to."""
+"""The JSON views. Scripts rely on these keys, so they are only ever added to."""
 
 from __future__ import annotations
 
 import platform
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from ..certify.gate.results import CheckResult, ModelCheck
 from ..certify.results import ModelResult, NarrowClaim, Verification
-from .strict_json import strict_json
 
+if TYPE_CHECKING:
+    from ..certify.nmpc_design import Design
+    from ..certify.reachability.results import Reachability
+
+Document: TypeAlias = dict[str, object]
+"""What `strict_json` can write."""
 FORMAT = 1
-_CORE_KEYS = [
-    "verdict",
-    "scope",
-    "method",
-    "nu",
-    "mu",
-    "lambda",
-    "gain",
-    "lambda_min",
-    "lambda_lower",
-]
+_CORE_KEYS = ("verdict", "scope", "method", "nu", "mu", "lambda", "gain", "lambda_min", "lambda_lower")
 
 
 def versions() -> dict[str, str]:
@@ -30,22 +27,20 @@ def versions() -> dict[str, str]:
     return packages | {"python": platform.python_version()}
 
 
-def to_json(result: CheckResult) -> str:
+def check_document(result: CheckResult) -> Document:
     policy = result.policy
-    return strict_json(
-        {
-            "format": FORMAT,
-            "passed": result.passed,
-            "exit_code": result.exit_code,
-            "models": [_checked(model) for model in result.models],
-            "policy": policy and {"path": policy.path, "sha256": policy.sha256},
-            "command": result.command,
-            "versions": versions(),
-        }
-    )
+    return {
+        "format": FORMAT,
+        "passed": result.passed,
+        "exit_code": result.exit_code,
+        "models": [_checked(model) for model in result.models],
+        "policy": policy and {"path": policy.path, "sha256": policy.sha256},
+        "command": result.command,
+        "versions": versions(),
+    }
 
 
-def verification_document(path: str, verification: Verification) -> dict[str, object]:
+def verification_document(path: str, verification: Verification) -> Document:
     return {
         "format": FORMAT,
         "holds": verification.holds,
@@ -56,7 +51,48 @@ def verification_document(path: str, verification: Verification) -> dict[str, ob
     }
 
 
-def _checked(model: ModelCheck) -> dict[str, object]:
+def reach_document(
+    result: Reachability, inputs_file: Path | None = None, state_file: Path | None = None
+) -> Document:
+    """The files are those in which a violation was saved."""
+    model, conditions, run = result.model, result.conditions, result.violation
+    violation = run and {
+        "output": model.output_names[run.output],
+        "value": run.value,
+        "step": run.step,
+        "inputs_file": inputs_file,
+        "input_columns": result.input_columns,
+        "initial_state_file": state_file,
+    }
+    return {
+        "format": FORMAT,
+        **_reach(result),
+        "violation": violation,
+        "outputs": model.output_names,
+        **_named(result, "passed", "seed", "uses_certificate", "notes"),
+        **_named(model.info, "path", "file_sha256", "part"),
+        **_named(conditions, "input_range", "rate_limit", "initial_states", "washout"),
+    }
+
+
+def design_document(design: Design) -> Document:
+    return {
+        "format": FORMAT,
+        "mu": design.mu,
+        "lambda": design.rate,
+        **_design(design),
+        **_named(design.result, "verdict", "scope"),
+        **_named(design.result.model.info, "path", "file_sha256"),
+        **_named(design, "require", "s", "terminal_weight"),
+    }
+
+
+def _named(owner: object, *names: str) -> Document:
+    return {name: getattr(owner, name) for name in names}
+
+
+def _checked(model: ModelCheck) -> Document:
+    accuracy = model.accuracy and _named(model.accuracy, "samples", "washout", "outputs", "inputs", "inside")
     return {
         "path": model.name,
         **_verdict(model.result),
@@ -71,15 +107,15 @@ def _checked(model: ModelCheck) -> dict[str, object]:
         "input_range_source": model.range_source,
         "certificate": model.certificate_file,
         "data_files": [{"path": path, "sha256": digest} for path, digest in model.data_files],
-        "accuracy": _accuracy(model),
-        "reach": _reach(model),
-        "design": _design(model),
+        "accuracy": accuracy,
+        "reach": None if model.reach is None else _reach(model.reach),
+        "design": None if model.design is None else _design(model.design),
     }
 
 
-def _verdict(result: ModelResult | None) -> dict[str, object]:
+def _verdict(result: ModelResult | None) -> Document:
     if result is None:
-        return {**dict.fromkeys(_CORE_KEYS)}
+        return dict.fromkeys(_CORE_KEYS)
     constants, info = result.constants, result.model.info
     return {
         "verdict": result.verdict,
@@ -121,30 +157,25 @@ def _verdict(result: ModelResult | None) -> dict[str, object]:
     }
 
 
-def _narrow(narrow: NarrowClaim | None) -> dict[str, object] | None:
+def _narrow(narrow: NarrowClaim | None) -> Document | None:
     if narrow is None:
         return None
     constants = {"mu": narrow.constants.mu, "lambda": narrow.constants.rate, "gain": narrow.constants.gain}
     return {"input_range": narrow.input_range, "share": narrow.share, "centre": narrow.centre, **constants}
 
 
-def _accuracy(model: ModelCheck) -> dict[str, object] | None:
-    if (accuracy := model.accuracy) is None:
-        return None
-    return {name: getattr(accuracy, name) for name in ("samples", "washout", "outputs", "inputs", "inside")}
+def _reach(reach: Reachability) -> Document:
+    return {
+        **_named(
+            reach, "samples", "sampled", "attained", "guaranteed", "safety", "safe_outputs", "violation"
+        ),
+        **_named(reach, "epsilon", "beta", "distribution", "overflowed"),
+        "horizon": reach.conditions.horizon,
+    }
 
 
-def _reach(model: ModelCheck) -> dict[str, object] | None:
-    if (reach := model.reach) is None:
-        return None
-    names = ("safety", "safe_outputs", "sampled", "attained", "guaranteed", "violation")
-    levels = ("samples", "epsilon", "beta", "distribution")
-    return {"horizon": reach.conditions.horizon, **{name: getattr(reach, name) for name in (*names, *levels)}}
-
-
-def _design(model: ModelCheck) -> dict[str, object] | None:
-    if (design := model.design) is None:
-        return None
-    inequalities = [{**asdict(one), "margin": one.margin, "holds": one.holds} for one in design.inequalities]
-    names = ("passed", "basis", "m", "m_published", "m_min", "notes")
-    return {**{name: getattr(design, name) for name in names}, "inequalities": inequalities}
+def _design(design: Design) -> Document:
+    inequalities = [asdict(one) | _named(one, "margin", "holds") for one in design.inequalities]
+    return _named(design, "passed", "basis", "m", "m_published", "m_min", "notes") | {
+        "inequalities": inequalities
+    }

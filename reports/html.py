@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..certify.gate import figures
 from ..certify.gate.results import CheckResult, FindingId
-from . import wording
+from . import facts, wording
 from .documents import versions
 from .escaping import printable
 
@@ -60,7 +60,7 @@ def to_html(result: CheckResult) -> str:
     return environment.get_template("report.html").render(
         result=result,
         status=("passed", "failed", "error")[result.exit_code],
-        models=sorted(result.models, key=lambda model: _WORST_FIRST.index(model.status)),
+        models=wording.worst_first(result),
         checked=_checked(result),
         gaps=_gaps(result),
         command=[shlex.quote(word) for word in result.command or ()],
@@ -68,6 +68,7 @@ def to_html(result: CheckResult) -> str:
         versions=versions(),
         topics=_TOPICS,
         wording=wording,
+        facts=facts,
         figures=figures,
         plots_for=plots_for,
     )

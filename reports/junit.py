@@ -6,7 +6,7 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..certify.gate.results import CheckResult, ModelCheck
-from . import wording
+from . import facts, wording
 from .escaping import printable
 
 
@@ -29,9 +29,9 @@ def _add_suite(root: Element, model: ModelCheck, name: str) -> None:
     suite = SubElement(root, "testsuite", name=name, time="0")
     details = []
     if (result := model.result) is not None:
-        facts = [*wording.evidence(result), *wording.scope(result, model.range_source)]
-        details = [f"{result.verdict}: {wording.claim(model.name, result)}", wording.meaning(result)]
-        details += [f"{label}: {text}" for label, text in facts]
+        rows = [*facts.evidence(result), *facts.scope(result, model.range_source)]
+        details = [wording.headline(model.name, result), wording.meaning(result)]
+        details += [f"{label}: {text}" for label, text in rows]
     for finding in model.findings:
         case = SubElement(suite, "testcase", classname=name, name=finding.id, time="0")
         message = f"{finding.requirement}: {finding.status}. {finding.evidence}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ..certify.gate.figures import range_text
 from ..certify.gate.results import CheckResult, ModelCheck
-from . import wording
+from . import facts, wording
 from .escaping import markdown_text
 
 _MARKS = {"passed": "✅", "failed": "❌", "error": "⛔", "warning": "⚠️", "reported": "ℹ️"}
@@ -16,16 +16,13 @@ def to_markdown(result: CheckResult) -> str:
     blocks = [f"## rnncert: {markdown_text(wording.outcome(result))}"]
     header = ["Model", "Result", "Verdict", "Input range", "Constants", "Accuracy"]
     blocks.append(_table(header, map(_summary, result.models)))
-    if any(model.result and not wording.accuracy_checked(model) for model in result.models):
-        blocks.append(wording.ACCURACY_NOT_CHECKED if len(result.models) == 1 else _SOME_UNMEASURED)
-    for model in sorted(result.models, key=lambda model: model.passed):
+    if gap := wording.accuracy_gap(result):
+        blocks.append(gap)
+    for model in wording.worst_first(result):
         blocks += _details(model)
     if result.policy is not None:
         blocks.append(markdown_text(f"The policy is {result.policy.path} (SHA-256 {result.policy.sha256})."))
     return "\n\n".join(blocks) + "\n"
-
-
-_SOME_UNMEASURED = "Where accuracy was not checked, a model may be stable and still predict nothing."
 
 
 def _summary(model: ModelCheck) -> list[str]:
@@ -46,15 +43,15 @@ def _details(model: ModelCheck) -> list[str]:
         return [*blocks, markdown_text(f"Could not check {model.error}")]
     blocks.append(f"**{result.verdict.capitalize()}:** {markdown_text(wording.claim(model.name, result))}")
     blocks[-1] += f" {markdown_text(wording.meaning(result))}"
-    rows = [
+    checks = [
         [f.id, f"{_MARKS[f.status]} {f.status}", f.requirement, f.evidence, wording.margin_text(f)]
         for f in model.findings
     ]
-    blocks.append(_table(["Check", "Result", "Requirement", "Evidence", "Margin"], rows))
-    facts = [*wording.evidence(result), *wording.scope(result, model.range_source)]
+    blocks.append(_table(["Check", "Result", "Requirement", "Evidence", "Margin"], checks))
+    rows = [*facts.evidence(result), *facts.scope(result, model.range_source)]
     if not model.passed:
-        facts += [("Next", step) for step in wording.next_steps(model)]
-    blocks.append("\n".join(f"- **{label}:** {markdown_text(text)}" for label, text in facts))
+        rows += [("Next", step) for step in wording.next_steps(model)]
+    blocks.append("\n".join(f"- **{label}:** {markdown_text(text)}" for label, text in rows))
     return blocks
 
 

@@ -12,7 +12,7 @@ from ..certify.excitation import Steps
 from ..certify.gate.figures import rate_text
 from ..certify.gate.results import ModelCheck
 from ..certify.nmpc_design import Design, published_horizon
-from ..certify.reachability_result import Reachability
+from ..certify.reachability.results import Reachability
 from ..certify.results import ModelResult
 from ..models.box import Array, Box
 from ..models.simulation import rollout

@@ -9,7 +9,7 @@ from ..certify.gate.checking import check
 from ..certify.gate.results import CheckResult
 from ..models.box import RangeLike
 from ..models.loading import ModelSource
-from .text import to_text
+from .text import check_text
 
 
 def assert_certified(
@@ -21,5 +21,5 @@ def assert_certified(
     __tracebackhide__ = True
     result = check(models, input_range, **settings)
     if not result.passed:
-        raise AssertionError(to_text(result))
+        raise AssertionError(check_text(result))
     return result

@@ -5,22 +5,18 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from ..certify.gate.figures import at_least, at_most, box_text, percent, range_text, rate_text
+from ..certify.gate.figures import at_least, at_most, percent, range_text, rate_text
 from ..certify.gate.results import CheckResult, Finding, ModelCheck
+from ..certify.gate.settings import REACH_SETTINGS, as_flags
 from ..certify.results import ModelResult, NarrowClaim
-from ..models.box import Box
 from ..verification.constants import Constants
 
+if TYPE_CHECKING:
+    from ..certify.reachability.results import Reachability
+
 ACCURACY_NOT_CHECKED = "Accuracy was not checked: a model can be stable and still predict nothing."
-RANGE_SOURCES = {
-    "argument": "as given",
-    "policy": "from the policy",
-    "metadata": "from the model's metadata",
-    "data": "from the data",
-}
 
 
 def counted(count: int, noun: str) -> str:
@@ -54,10 +50,14 @@ def _outcome_of(model: ModelCheck) -> str:
     return f"ERROR: {listed} could not be checked." if model.error else f"FAILED: the model misses {listed}."
 
 
-def subject(name: str, result: ModelResult | None) -> str:
+def subject(name: str, result: ModelResult | Reachability | None) -> str:
     """The model's name, which has to say so if only a part of the file was checked."""
-    part = result and result.model.info.part
+    part = None if result is None else result.model.info.part
     return f"{name} (only the part {part})" if part else name
+
+
+def headline(name: str, result: ModelResult) -> str:
+    return f"{result.verdict.upper()}: {claim(name, result)}"
 
 
 def claim(name: str, result: ModelResult) -> str:
@@ -108,73 +108,16 @@ def narrow_claim(narrow: NarrowClaim) -> str:
     )
 
 
-def evidence(result: ModelResult) -> list[tuple[str, str]]:
-    """The figures behind the verdict, each under a label."""
-    rows = []
-    if result.constants is not None:
-        bound = "‖Δx_k‖ ≤ μ λ^k ‖Δx_0‖ + γ max‖Δu‖"
-        rows.append(("Bound", f"{constants_text(result.constants)} in {bound}"))
-    rates = []
-    if result.lambda_min is not None and result.verdict == "proved":
-        rates.append(f"the smallest proved λ, with any μ, is {rate_text(result.lambda_min)}")
-    if result.lambda_lower is not None and result.lambda_lower > 0:
-        rates.append(f"no λ below {rate_text(result.lambda_lower, at_least)} can hold")
-    if rates:
-        rows.append(("Rate", "; ".join(rates)))
-    if result.accepted is not None:
-        rows.append(("Method", f"{result.method}, accepted by the checker with rounding accounted for"))
-    elif (sample := result.statistics) is not None:
-        level = f"with confidence 1 − {sample.beta:g}, "
-        level += f"at most {100 * sample.epsilon:g}% of samples break the bound"
-        drawn = f"{sample.samples:,} samples of {sample.horizon:,} steps (seed {sample.seed})"
-        rows += [("Method", f"{drawn}; {level}"), ("Samples", sample.distribution)]
-    if result.accepted is None:
-        rows += [("Tried", attempt) for attempt in result.attempts]
-    if result.around is not None:
-        rows.append(("Around", narrow_claim(result.around)))
-    return rows + [("Published ν", line) for line in residuals(result)]
+def worst_first(result: CheckResult) -> list[ModelCheck]:
+    return sorted(result.models, key=lambda model: ("error", "failed", "passed").index(model.status))
 
 
-def residuals(result: ModelResult) -> list[str]:
-    lines = []
-    for layer in result.layers:
-        if layer.nu is None:
-            lines.append(f"{layer.layer}: does not apply, as {layer.reason}")
-        elif layer.mu is not None and layer.rate is not None:
-            published = f"μ = {at_most(layer.mu)}, λ = {rate_text(layer.rate)}"
-            lines.append(f"{layer.layer}: ν = {layer.nu:.4g}, which passes with {published}")
-        else:
-            term = layer.largest_term
-            largest = f"; its largest term is {term.value:.4g} ({term.name})" if term else ""
-            lines.append(f"{layer.layer}: ν = {layer.nu:.4g}, not below 0, so it decides nothing{largest}")
-    return lines
-
-
-def scope(result: ModelResult, range_source: str | None = None) -> list[tuple[str, str]]:
-    """What the verdict covers."""
-    model, info = result.model, result.model.info
-    source = f" ({RANGE_SOURCES[range_source]})" if range_source else ""
-    names = ", ".join(model.input_names[:8]) + ", …" * (model.input_size > 8)
-    whole = f"only the part {info.part} of the file" if info.part else "the whole model"
-    rows = [
-        ("Inputs", f"{names} in {range_text(result.input_range)}{source}"),
-        ("States", _state_set(result)),
-        ("Layers", f"{', '.join(model.layers)} ({whole})"),
-        ("File", f"SHA-256 {info.file_sha256}")
-        if info.file_sha256
-        else ("Weights", f"SHA-256 {model.digest}"),
-    ]
-    if info.replay:
-        rows.append(("Replay", info.replay))
-    return rows + [("Assumed", assumption) for assumption in info.assumptions]
-
-
-def _state_set(result: ModelResult) -> str:
-    box, count = result.state_box, counted(result.model.state_size, "state")
-    hull = Box(box.low.min(keepdims=True), box.high.max(keepdims=True))
-    if not box.bounded:
-        return f"{count}, in an unbounded invariant set within {box_text(hull)}"
-    return f"{count}, in an invariant box within {box_text(hull)} that holds the initial state"
+def accuracy_gap(result: CheckResult) -> str | None:
+    """The reminder that stability is not accuracy, if any model needs it."""
+    count = sum(model.result is not None and not accuracy_checked(model) for model in result.models)
+    if 0 < count < len(result.models):
+        return ACCURACY_NOT_CHECKED.replace(":", f" for {counted(count, 'model')}:")
+    return ACCURACY_NOT_CHECKED if count else None
 
 
 def accuracy_checked(model: ModelCheck) -> bool:
@@ -226,9 +169,8 @@ def next_steps(model: ModelCheck) -> list[str]:
 def _reach_command(model: ModelCheck) -> str:
     assert model.result is not None
     flags = {"input_range": model.result.input_range} | asdict(model.settings.options)
-    flags |= model.settings.model_dump(include={"safe_outputs", "epsilon", "beta", "horizon", "seed"})
-    words = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items() if value is not None]
-    return shlex.join(["rnncert", "reach", model.result.path or "MODEL", *words])
+    flags |= model.settings.model_dump(include=REACH_SETTINGS, exclude_defaults=True)
+    return shlex.join(["rnncert", "reach", model.result.path or "MODEL", *as_flags(flags)])
 
 
 def accuracy_text(model: ModelCheck) -> str:
@@ -244,43 +186,3 @@ def margin_text(finding: Finding) -> str:
         return ""
     unit = " points" if finding.id in ("fit", "data-inside", "data-coverage") else ""
     return f"{'+' if finding.margin > 0 else ''}{at_least(finding.margin, 3)}{unit}"
-
-
-def plain_iss(result: ModelResult) -> list[tuple[str, str]]:
-    """The published condition for the weaker property that states stay bounded."""
-    return [
-        ("Plain ISS", f"{layer.layer}: the published residual is {layer.iss:.4g}, {_passing(layer.iss)}")
-        for layer in result.layers
-        if layer.iss is not None
-    ]
-
-
-def _passing(residual: float) -> str:
-    return "which passes" if residual < 0 else "not below 0, so it decides nothing"
-
-
-def provenance(model: ModelCheck) -> list[tuple[str, str]]:
-    """What an assessor needs, beside the scope, to tie a result to its sources."""
-    assert model.result is not None
-    graph, settings = model.result.model, model.settings
-    rows = [("Weights", f"SHA-256 {graph.digest}")] if graph.info.file_sha256 else []
-    rows += [("Data", f"{path}, SHA-256 {digest}") for path, digest in model.data_files]
-    if (file := model.certificate_file) is not None and file.action != "none":
-        rows.append(
-            ("Certificate", shlex.join(["rnncert", "verify", str(file.path), graph.info.path or "MODEL"]))
-        )
-    if graph.output is not None:
-        timing = f"an input acts on the output of the {'same' if graph.feedthrough else 'next'} sample"
-        sample_time = f"; the sample time is {graph.info.sample_time:.6g}" if graph.info.sample_time else ""
-        rows.append(("Timing", timing + sample_time))
-    if model.reach is not None:
-        rows.append(("Output runs", f"from the model's own initial state, with {model.reach.distribution}"))
-    if model.design is not None:
-        ends = (
-            np.linalg.eigvalsh(weight)[[0, -1]] for weight in (model.design.q, model.design.r, model.design.s)
-        )
-        spans = (f"{name} in [{low:.4g}, {high:.4g}]" for name, (low, high) in zip("QRS", ends, strict=True))
-        rows.append(("NMPC", f"the eigenvalues of the weights: {', '.join(spans)}"))
-    stated = [f"{name} {value}" for name, value in asdict(settings.options).items() if value is not None]
-    chosen = [f"require {settings.require}", f"effort {settings.effort}", f"seed {settings.seed}", *stated]
-    return [*rows, ("Settings", ", ".join(chosen))]

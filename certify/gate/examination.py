@@ -14,10 +14,10 @@ from . import findings
 from .failures import explain
 from .plan import Job
 from .results import CertificateFile, Finding, ModelCheck
-from .settings import Settings
+from .settings import REACH_SETTINGS, Settings
 
 if TYPE_CHECKING:
-    from ..reachability_result import Reachability
+    from ..reachability.results import Reachability
 
 
 def examine(job: Job, progress: Progress = silent) -> ModelCheck:
@@ -48,7 +48,7 @@ def _examine(job: Job, progress: Progress) -> ModelCheck:
     if settings.safe_outputs is not None:
         try:
             reach = _reach(result, settings, progress)
-            found.append(findings.safe_outputs(reach, settings))
+            found.append(findings.safe_outputs(reach))
         except InputError as error:
             found.append(Finding("safe-outputs", "error", "Outputs stay safe", f"{job.name}: {error}"))
     if job.weights is not None:
@@ -115,7 +115,8 @@ def _search(job: Job, progress: Progress) -> ModelResult:
 
 
 def _reach(result: ModelResult, settings: Settings, progress: Progress) -> Reachability:
-    from ..reachability import reach
+    from ..reachability.boxes import reach
 
-    levels = settings.model_dump(include={"epsilon", "beta", "horizon"}, exclude_none=True)
-    return reach(result, safe_outputs=settings.safe_outputs, seed=settings.seed, progress=progress, **levels)
+    stated = settings.model_dump(include=REACH_SETTINGS, exclude_none=True)
+    require = settings.require_safety or settings.require
+    return reach(result, require=require, progress=progress, **stated)

@@ -16,7 +16,7 @@ from .settings import Settings
 if TYPE_CHECKING:
     from ..accuracy import Accuracy
     from ..nmpc_design import Design
-    from ..reachability_result import Reachability
+    from ..reachability.results import Reachability
 
 _SAMPLE_TIME_TOLERANCE = 0.02
 
@@ -132,8 +132,8 @@ def _fit(measured: Accuracy, settings: Settings) -> Finding:
     return Finding("fit", _status(margin >= 0), wanted, evidence, margin if margin > -inf else None)
 
 
-def safe_outputs(reach: Reachability, settings: Settings) -> Finding:
-    require, safe = settings.require_safety or settings.require, reach.safe_outputs
+def safe_outputs(reach: Reachability) -> Finding:
+    require, safe = reach.require, reach.safe_outputs
     assert safe is not None
     wanted = f"Outputs within {range_text(safe)}" + (", by proof" if require == "proved" else "")
     box = reach.guaranteed if reach.safety == "proved" or require == "proved" else reach.attained
@@ -144,10 +144,10 @@ def safe_outputs(reach: Reachability, settings: Settings) -> Finding:
     elif reach.safety == "proved":
         evidence = f"Safe by proof: the outputs never leave {box_text(box)}"
     elif reach.safety == "statistical":
+        level = f"Safe at ε = {reach.epsilon:g}, β = {reach.beta:g}" if reach.passed else "Not proved"
         evidence = (
-            f"Safe at ε = {reach.epsilon:g}, β = {reach.beta:g}: {reach.samples:,} random runs and the "
-            f"optimised ones stay in {box_text(reach.attained)}; "
-            f"the guaranteed bound is {box_text(reach.guaranteed)}"
+            f"{level}: {reach.samples:,} random runs and the optimised ones stay in "
+            f"{box_text(reach.attained)}, but the guaranteed bound is {box_text(reach.guaranteed)}"
         )
     else:
         evidence = "Undecided: the simulations overflow"
@@ -155,7 +155,7 @@ def safe_outputs(reach: Reachability, settings: Settings) -> Finding:
         margin = float(np.fmin.reduce([*(box.low - safe.low), *(safe.high - box.high)]))
     return Finding(
         "safe-outputs",
-        _status(reach.passes(require)),
+        _status(reach.passed),
         wanted,
         evidence,
         margin if np.isfinite(margin) else None,
@@ -168,8 +168,8 @@ def nmpc_design(design: Design) -> Finding:
         return Finding(
             "nmpc-design", "failed", wanted, f"The verdict is {design.result.verdict}, so no M is known"
         )
-    if broken := [i.statement for i in design.inequalities if i.required and not i.holds]:
-        evidence = f"This does not hold: {'; '.join(broken)}"
+    if design.broken:
+        evidence = f"This does not hold: {'; '.join(one.statement for one in design.broken)}"
     else:
         evidence = f"Every inequality holds with the {design.basis} constants"
         evidence += "" if design.passed else ", but a proof is required"

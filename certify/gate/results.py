@@ -14,7 +14,7 @@ from .settings import Settings
 if TYPE_CHECKING:
     from ..accuracy import Accuracy
     from ..nmpc_design import Design
-    from ..reachability_result import Reachability
+    from ..reachability.results import Reachability
 
 FindingId: TypeAlias = Literal[
     "read", "stability", "max-lambda", "max-gain", "fit", "data-inside", "data-coverage", "sample-time",

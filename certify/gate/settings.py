@@ -25,6 +25,8 @@ from ...models.box import Box, parse_range
 from ...models.errors import InputError
 from ...models.options import ReadOptions
 
+REACH_SETTINGS = {"safe_outputs", "epsilon", "beta", "horizon", "seed"}
+"""Those that `reach` takes under the same names."""
 _READ_OPTIONS = tuple(field.name for field in fields(ReadOptions))
 _PERCENT = "a percentage above 1 and up to 100, such as 80 for 80%"
 _WEIGHT = "a number, a list for a diagonal, a list of rows, or a file that holds one"
@@ -136,14 +138,17 @@ class Settings(BaseModel):
         """The command-line flags for what was stated, or None if the data are not files."""
         if not all(isinstance(source, Path) for source in self.data or ()):
             return None
-        values = asdict(self.options) | {name: value for name, value in self if name in self.model_fields_set}
-        stated = [(name, value) for name, value in values.items() if name not in ("options", "data")]
-        stated += [("data", str(path)) for path in self.data or ()]
-        return [
-            f"--{_key(name)}" + ("" if value is True else f"={_flag_value(value)}")
-            for name, value in stated
-            if value is not None and value is not False
-        ]
+        stated = {name: value for name, value in self if name in self.model_fields_set - {"options", "data"}}
+        return [*as_flags(asdict(self.options) | stated), *(f"--data={path}" for path in self.data or ())]
+
+
+def as_flags(values: Mapping[str, Any]) -> list[str]:
+    """Python arguments as words of a command line. None and False give no flag."""
+    return [
+        f"--{_key(name)}" + ("" if value is True else f"={_flag_value(value)}")
+        for name, value in values.items()
+        if value is not None and value is not False
+    ]
 
 
 def parse_settings(values: Mapping[str, Any], *, policy_keys: Iterable[str] | None = None) -> Settings:

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from rnncert.certify.excitation import Multisine, Noise, Steps, Windows, slew_limited
+from rnncert.certify.excitation import Multisine, Noise, Steps, Windows
+from rnncert.certify.reachability.rate_limits import slew_limited
 from rnncert.models import Box, InputError
 
 RANGE = Box([0.1, -300.0], [0.3, 5.0])
@@ -47,7 +48,7 @@ def test_windows_are_stretches_of_one_record():
 
 
 def test_a_rate_limit_turns_a_step_into_a_ramp():
-    limited = slew_limited(np.array([[0.0], [1], [1], [1], [0.9]]), np.array([0.4]))
+    limited = slew_limited(np.array([[[0.0], [1], [1], [1], [0.9]]]), np.array([0.4]))
     assert limited.ravel() == pytest.approx([0, 0.4, 0.8, 1, 0.9])
 
 

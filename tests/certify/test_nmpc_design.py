@@ -71,9 +71,18 @@ def test_the_terminal_cost_decreases_at_the_reported_horizon(kind, seed, excess)
     assert found.m_published is None or found.m_min <= found.m_published
     assert found.m_min == 0 or not check_design(result, q, 1.0, s, found.m_min - 1).passed
     assert worst_increase(result, q, s, found.m_min, generator) < 0
-    short = suggest_design(result, q)
-    assert short.passed
-    assert worst_increase(result, q, short.s, short.m, generator) < 0
+    for suggested in (suggest_design(result, q), suggest_design(result, q, m=1)):
+        assert suggested.passed
+        assert worst_increase(result, q, suggested.s, suggested.m, generator) < 0
+    assert check_design(result, q, 1.0, found.terminal_weight, 1).passed
+
+
+def test_the_suggested_tail_is_long_enough_for_a_light_terminal_weight():
+    result = check_model(scalar_cell(0.99), "-1:1")
+    usual, short = suggest_design(result), suggest_design(result, m=1)
+    assert usual.passed and short.passed
+    assert usual.m > 30
+    assert usual.s < 2.1 < 20 < short.s
 
 
 @settings(max_examples=100)
@@ -110,7 +119,7 @@ def test_the_joined_metric_contracts_and_allows_one_step(kind):
     assert metrics
     for factor, rate in metrics:
         assert np.linalg.norm(factor @ jacobians @ np.linalg.inv(factor), 2, axis=(1, 2)).max() <= rate < 1
-    assert suggest_design(result).m == 1
+    assert suggest_design(result, m=1).passed
 
 
 @pytest.mark.parametrize(
@@ -160,6 +169,7 @@ def test_a_refuted_model_has_no_design_even_with_a_proof_around_a_point():
     found = check_design(result, 1, 1, 2, 1000, require="statistical")
     assert result.around is not None
     assert (found.passed, found.mu, found.m_min, found.terminal_weight) == (False, None, None, None)
+    assert not suggest_design(result)
 
 
 def test_statistical_constants_pass_only_on_request():
@@ -169,6 +179,7 @@ def test_statistical_constants_pass_only_on_request():
     strict, lenient = (check_design(result, 1, 1, 2, require=level) for level in ("proved", "statistical"))
     assert (strict.passed, lenient.passed, lenient.basis) == (False, True, "statistical")
     assert strict.m_min == lenient.m_published
+    assert suggest_design(result, require="statistical").passed
 
 
 @pytest.mark.parametrize("m", [-1, 2.5, 10**12])
@@ -247,3 +258,5 @@ def test_the_command(tmp_path, capsys):
     assert main([*command, "--s", saved, "--m", "1"]) == 0
     assert main([*command, "--s", saved, "--save-s", saved]) == 2
     assert main([*command, "--s", "1,2"]) == 2
+    assert main([*command, "--save-s", saved]) == 0
+    assert main([*command, "--s", saved, "--m", capsys.readouterr().out.split()[-1].rstrip(".")]) == 0

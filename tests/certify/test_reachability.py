@@ -1,3 +1,4 @@
+import json
 import pickle
 import tracemalloc
 
@@ -8,10 +9,11 @@ from random_models import models, random_model, unit_range
 from scipy.optimize import linprog
 
 from rnncert.certify.excitation import Multisine, Noise, Steps, Windows
-from rnncert.certify.reachability import reach
+from rnncert.certify.reachability.boxes import reach
 from rnncert.certify.results import ModelResult
 from rnncert.models import Box, GraphBuilder, InputError
 from rnncert.models.simulation import rollout
+from rnncert.reports import to_json, to_text
 from rnncert.verification.constants import Constants
 from rnncert.verification.evidence import Rejected
 from rnncert.verification.invariant import state_box
@@ -117,12 +119,22 @@ def test_windows_set_their_own_horizon():
     assert (result.conditions.horizon, result.sampled.pairs()) == (25, [(0, 0)])
 
 
-def test_an_overflow_is_never_safe():
+def test_after_an_overflow_each_box_still_claims_only_what_is_true():
+    """The hidden state overflows, and 0 × ∞ spoils an output that stays in [-1, 1]."""
     model = linear([[0.5, 0], [0, 1e30]], [0.5, 1.0], [1.0, 0.0])
-    result = reach(unproved(model), safe_outputs="-2:2", horizon=50)
-    assert result.sampled == EVERYWHERE
-    assert result.safety != "statistical"
-    assert reach(unproved(linear([[3.0]], [1.0], [1.0])), safe_outputs="-2:2", horizon=900).safety == "unsafe"
+    result = reach(unproved(model), safe_outputs="-0.9999:2", horizon=50)
+    assert (result.overflowed, result.safety, bool(result)) == ((0,), "unknown", False)
+    assert result.sampled == result.guaranteed
+    assert result.guaranteed.contains(result.attained)
+    assert "overflowed in y1" in to_text(result)
+
+
+def test_an_unstable_model_is_never_safe():
+    model = unproved(linear([[3.0]], [1.0], [1.0]))
+    early, late = (reach(model, safe_outputs="-2:2", horizon=900, washout=washout) for washout in (0, 890))
+    assert (early.safety, late.safety) == ("unsafe", "unknown")
+    assert early.sampled == late.sampled == EVERYWHERE
+    assert json.loads(to_json(late))["attained"] == [[None, None]]
 
 
 def test_memory_does_not_grow_with_the_samples():
@@ -142,6 +154,7 @@ def test_memory_does_not_grow_with_the_samples():
     ("options", "message"),
     [
         ({"horizon": 0}, "horizon"),
+        ({"horizon": 1e3}, "whole number"),
         ({"horizon": 10, "washout": 10}, "washout"),
         ({"washout": -1}, "washout"),
         ({"epsilon": 1e-6, "horizon": 100_000}, "past the limit"),

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..models.box import Array, Box
-from ..models.graph import Model
-from ..models.progress import Progress
-from ..models.simulation import respond
+from ...models.box import Array
+from ...models.graph import Model
+from ...models.kernel.batches import Run
+from ...models.progress import Progress
+from ...models.simulation import respond
+from ..excitation import Distribution, Steps, block_sizes
 from .ascent import BoxAscent, RateLimitedAscent
-from .excitation import Distribution, Steps, block_sizes, slew_limited
-from .reachability_result import Conditions, Extreme, box_of
+from .conditions import Conditions
+from .rate_limits import slew_limited
+from .results import Extreme, box_of
 
 _SCREEN_SAFETY = 30
 """The screen allows for this many times the largest error of single precision in the first block."""
@@ -29,10 +32,8 @@ def sample_extremes(
     count: int,
     generator: np.random.Generator,
     progress: Progress,
-) -> tuple[Box, list[Extreme]]:
-    """The box of `count` random runs, and the runs that touch it. An output that overflows is unbounded."""
-    from ..models.kernel.batches import Run
-
+) -> tuple[list[Extreme], np.ndarray]:
+    """The finite extremes of `count` random runs, and for each output whether it overflowed in any."""
     blank = np.empty(0)
     best = [
         Extreme(i, sign, -sign * np.inf, blank, blank) for i in range(model.output_size) for sign in (-1, 1)
@@ -42,9 +43,8 @@ def sample_extremes(
         initial, inputs = _draw(conditions, distribution, size, generator)
         if margin is not None:
             # Single precision is twice as fast, and good enough to tell which runs cannot set a record.
-            low, high = Run(model, inputs, initial, dtype=np.float32, history=False).output_range(
-                conditions.washout
-            )
+            screen = Run(model, inputs, initial, dtype=np.float32, history=False)
+            low, high = screen.output_range(conditions.washout)
             record = box_of(best)
             kept = ~np.all((low > record.low + margin) & (high < record.high - margin), axis=1)
             initial, inputs = initial[kept], inputs[kept]
@@ -58,8 +58,7 @@ def sample_extremes(
                 margin = _SCREEN_SAFETY * np.abs(rough - outputs).max(axis=(0, 1))
         done += size
         progress("Sampling runs", done / count)
-    box = box_of(best)
-    return Box(np.where(overflowed, -np.inf, box.low), np.where(overflowed, np.inf, box.high)), best
+    return best, overflowed
 
 
 def optimise_extremes(
@@ -131,8 +130,6 @@ def _climb(
     generator: np.random.Generator,
 ) -> list[Extreme]:
     """Gradient ascent from several starts for each extreme, all in one batch."""
-    from ..models.kernel.batches import Run
-
     drawn = [_starts(conditions, extreme, starts, generator) for extreme in extremes]
     initial, inputs, times = map(np.concatenate, zip(*drawn, strict=True))
     cotangent = np.zeros((len(inputs), conditions.horizon, model.output_size))

@@ -1,32 +1,21 @@
-"""What a reachability question asks, and its answer."""
+"""The answer to a reachability question."""
 
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..models.box import Array, Box
-from ..models.files import write_atomically
-from ..models.graph import Model
-from .results import Requirement
+from ...models.box import Array, Box
+from ...models.files import write_atomically
+from ...models.graph import Model
+from ..results import Requirement
+from .conditions import Conditions
 
 Safety: TypeAlias = Literal["proved", "statistical", "unsafe", "unknown"]
 """Safe by proof, safe at (ε, β), violated by a known input, or undecided because a simulation overflowed."""
-
-
-@dataclass(frozen=True, eq=False)
-class Conditions:
-    """The runs that count: outputs y_k with washout ≤ k < horizon, from `initial_states`."""
-
-    input_range: Box
-    rate_limit: Array | None
-    """The largest change of each input from one sample to the next."""
-    initial_states: Box
-    horizon: int
-    washout: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +25,8 @@ class Extreme:
     output: int
     sign: int
     value: float
-    initial_state: Array
-    inputs: Array
+    initial_state: Array = field(repr=False)
+    inputs: Array = field(repr=False)
 
     @property
     def step(self) -> int:
@@ -55,9 +44,9 @@ def box_of(extremes: Sequence[Extreme]) -> Box:
 
 @dataclass(frozen=True, eq=False)
 class Reachability:
-    """Three nested boxes of outputs: sampled ⊂ attained ⊂ guaranteed."""
+    """Three boxes of outputs: sampled ⊂ attained ⊂ guaranteed. It is true unless it misses a limit."""
 
-    model: Model
+    model: Model = field(repr=False)
     conditions: Conditions
     distribution: str
     epsilon: float
@@ -66,6 +55,8 @@ class Reachability:
     samples: int
     sampled: Box
     """With confidence 1 − β, a run from the distribution leaves it with probability at most ε."""
+    overflowed: tuple[int, ...]
+    """The outputs that overflowed in a random run. There `sampled` is `guaranteed`, not within `attained`."""
     extremes: tuple[Extreme, ...]
     """The runs that attain the ends of `attained`: the least and the greatest of each output in turn."""
     guaranteed: Box
@@ -73,10 +64,15 @@ class Reachability:
     uses_certificate: bool
     """Whether proved constants made `guaranteed` smaller than the outputs over the state box."""
     safe_outputs: Box | None = None
+    require: Requirement = "statistical"
+    notes: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     @property
     def attained(self) -> Box:
-        return box_of(self.extremes).hull(self.sampled)
+        return box_of(self.extremes)
 
     @property
     def violation(self) -> Extreme | None:
@@ -100,8 +96,12 @@ class Reachability:
             return "proved"
         return "statistical" if self.safe_outputs.contains(self.sampled) else "unknown"
 
-    def passes(self, require: Requirement = "statistical") -> bool:
-        return self.safety in (None, "proved", require)
+    def passes(self, require: Requirement | None = None) -> bool:
+        return self.safety in (None, "proved", require or self.require)
+
+    @property
+    def passed(self) -> bool:
+        return self.passes()
 
     @property
     def input_columns(self) -> tuple[str, ...]:
@@ -112,8 +112,8 @@ class Reachability:
 
     def save_violation(self, inputs_path: str | os.PathLike[str], state_path: str | os.PathLike[str]) -> None:
         """Write the offending run in the files that `simulate` reads."""
-        from ..models.state_files import write_state
-        from ..models.tables.writing import csv_text
+        from ...models.state_files import write_state
+        from ...models.tables.writing import csv_text
 
         if (violation := self.violation) is None:
             raise ValueError("No run leaves the safe outputs, so there is no violation to save.")

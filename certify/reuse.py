@@ -1,0 +1,89 @@
+"""Build a further check on an earlier result or a stored certificate, in place of a new search."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple, TypeAlias
+
+from ..models.box import Box, RangeLike
+from ..models.graph import Model
+from ..models.loading import ModelSource, load
+from ..models.options import ReadOptions
+from ..models.progress import Progress
+from ..verification.certificate import Certificate
+from .gate.results import CheckResult
+from .results import ModelResult
+from .stored import load_certificate, verify
+
+CertificateSource: TypeAlias = Certificate | str | os.PathLike[str]
+Checked: TypeAlias = ModelResult | CheckResult
+"""What `check` or `check_model` returned for one model."""
+
+
+class Basis(NamedTuple):
+    model: Model
+    input_range: Box
+    result: ModelResult | None
+    """What is known on that range already."""
+    notes: tuple[str, ...] = ()
+
+
+def model_result(checked: Checked) -> ModelResult:
+    return checked.result if isinstance(checked, CheckResult) else checked
+
+
+def find_basis(
+    source: ModelSource | Checked,
+    input_range: RangeLike | None,
+    certificate: CertificateSource | None,
+    options: ReadOptions | None,
+    progress: Progress,
+) -> Basis:
+    """Read the model and its range, and pass any certificate through the checker."""
+    from .verdict import input_box
+
+    if isinstance(source, Checked):
+        known = model_result(source)
+        model, input_range = known.model, known.input_range if input_range is None else input_range
+    else:
+        known, model = None, load(source, options)
+    if certificate is None:
+        box = input_box(model, input_range)
+        return Basis(model, box, known if known and known.input_range == box else None)
+
+    if isinstance(certificate, str | os.PathLike):
+        certificate = load_certificate(certificate)
+    is_narrow = certificate.verdict == "proved-around"
+    states_range = certificate.model_hash == model.digest and not is_narrow
+    if input_range is None and model.info.input_range is None and states_range:
+        input_range = certificate.input_range
+    box = input_box(model, input_range)
+    known, stale = confirm(certificate, model, box, progress)
+    if known is not None:
+        return Basis(model, box, known)
+    reason = stale or "it holds only near an operating point"
+    return Basis(model, box, None, (f"The certificate was not used: {reason}. A new search took its place.",))
+
+
+def mismatch(certificate: Certificate, model: Model, input_range: Box) -> str | None:
+    """Why a certificate is not about this model and range. It takes no time, and checks no evidence."""
+    if certificate.model_hash != model.digest:
+        return "it was made for other weights"
+    # A narrower claim has a range of its own, and never stands in for a search.
+    if certificate.input_range != input_range.pairs() and certificate.verdict != "proved-around":
+        ends = ",".join(f"{low:.12g}:{high:.12g}" for low, high in certificate.input_range)
+        return f"it was made for the input range {ends}"
+    return None
+
+
+def confirm(
+    certificate: Certificate, model: Model, input_range: Box, progress: Progress
+) -> tuple[ModelResult | None, str | None]:
+    """The verdict that the checker grants on this range, or why the certificate is stale.
+
+    A narrower claim that holds gives neither.
+    """
+    if stale := mismatch(certificate, model, input_range):
+        return None, stale
+    verification = verify(certificate, model, progress=progress)
+    return verification.result, None if verification.holds else f"it does not hold ({verification.reason})"
