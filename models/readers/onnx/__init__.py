@@ -1,4 +1,19 @@
-"""Read ONNX files, and torch modules by way of ONNX, by tracing their graphs. See docs/onnx.md."""
+"""Read ONNX files, and torch modules by way of ONNX, by tracing their graphs. See docs/onnx.md.
+
+Each group of modules builds on those above it:
+
+    protos, file                          the file, within the limits
+    terms, tensors                        what a traced value is
+    moves, arithmetic, folding            the operators; a new one is a function and a line in a table
+    interpreter, layers, native, loops    a pass through the nodes, and the recurrent ones among them
+    sums, lowering, outputs               from terms to the model graph, which certificates are bound to
+    layouts, readings                     a pass under each choice of time and batch axes
+    experiment, replay                    the comparison with a runtime
+    sequences, steps, pairing             recurrent nodes over a sequence; one step with its state
+    rolling, unrolled, isolation          a repeated cell; one layer alone
+    scope, reader                         the choice among those, and what to say of the result
+    calls, modules                        live torch modules
+"""
 
 from __future__ import annotations
 

@@ -10,12 +10,10 @@ import numpy as np
 from ... import nonlinearities
 from ...functions import RELU, clip
 from ...nonlinearities import Nonlinearity
-from .protos import TensorProto
+from .protos import FLOAT_TYPES
 from .sums import Sums
 from .tensors import Tensor, Trace, Unsupported, is_traced, require_small
 from .terms import Term
-
-FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 
 
 def _scaled(nonlinearity: Nonlinearity, outer: float, inner: float = 1.0) -> Nonlinearity:
@@ -38,6 +36,7 @@ ACTIVATIONS: dict[str, Callable[..., Nonlinearity]] = {
     "Celu": lambda alpha=1.0: _scaled(nonlinearities.elu(), alpha, 1 / alpha),
     "Abs": lambda: nonlinearities.leaky_relu(-1.0),
     "Swish": lambda alpha=1.0: _scaled(nonlinearities.silu, 1 / alpha, alpha),
+    "com.microsoft.QuickGelu": lambda alpha=1.702: _scaled(nonlinearities.silu, 1 / alpha, alpha),
     "HardSwish": lambda: lambda graph, a: graph.product(a, nonlinearities.hard_sigmoid(1 / 6)(graph, a)),
 }
 
@@ -113,6 +112,24 @@ def _gemm(
     product = _matmul(trace, left, right) if is_traced(left) or is_traced(right) else left @ right
     product = _multiply(trace, product, alpha)
     return product if offset is None else _add(trace, product, _multiply(trace, offset, beta))
+
+
+def _fused_gemm(
+    trace: Trace,
+    *operands: Tensor,
+    activation: str,
+    activation_alpha: float | None = None,
+    activation_beta: float | None = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    given = [value for value in (activation_alpha, activation_beta) if value is not None]
+    if activation not in ACTIVATIONS:
+        raise Unsupported(f"applies {activation}")
+    product = _gemm(trace, *operands, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    return activate(trace, ACTIVATIONS[activation](*given), product)
 
 
 def _einsum(trace: Trace, *operands: Tensor, equation: str) -> Tensor:
@@ -263,6 +280,7 @@ ARITHMETIC: dict[str, Callable[..., Tensor]] = {
     "Pow": _power,
     "MatMul": _matmul,
     "Gemm": _gemm,
+    "com.microsoft.FusedGemm": _fused_gemm,
     "Einsum": _einsum,
     "Conv": _convolve,
     "Clip": _clip,

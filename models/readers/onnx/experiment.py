@@ -32,37 +32,37 @@ class Experiment:
     """
 
     def __init__(self, reading: Reading, ports: Mapping[str, Port] | None = None) -> None:
-        self.reading, self.random = reading, np.random.default_rng(0)
-        model, layout = reading.model, reading.layout
-        signals = {feed.name: reading.scope[feed.name] for feed in reading.signals}
-        starts = {feed.name: reading.scope[feed.name] for feed in reading.states}
+        self.reading, self.run, self.random = reading, reading.run, np.random.default_rng(0)
+        model, run = reading.model, reading.run
+        signals = {feed.name: run.scope[feed.name] for feed in run.signals}
+        starts = {feed.name: run.scope[feed.name] for feed in run.states}
         starts |= {name: port.template for name, port in (ports or {}).items()}
         groups = [
             self._slots([reading.source]),
             self._slots(state.before for state in reading.carried),
             self._slots(state.after for state in reading.carried),
-            self._slots([reading.output] if reading.output else []),
+            self._slots([reading.head.term] if reading.head.term else []),
         ]
         self.slots = np.unique(np.concatenate([*groups, *(t["slot"].ravel() for t in starts.values())]))
         self._groups = tuple(map(self._columns, groups))
         source, before, *_ = self._groups
 
-        self.table = np.zeros((min(layout.samples, _SAMPLES), layout.steps + 1, len(self.slots)))
+        self.table = np.zeros((min(run.samples, _SAMPLES), run.layout.steps + 1, len(self.slots)))
         self.table[..., before] = model.initial_state
         # A rolled-up graph is only known to match from its own start.
-        moved = bool(starts) and not reading.interpreter.trace.unrolled
+        moved = bool(starts) and not run.trace.unrolled
         self.conditions = "from random non-zero states" if moved else "on random inputs"
         for tensor in (signals | starts if moved else signals).values():
             self._store(tensor, self.random.uniform(-1, 1, tensor.shape).astype(np.float16))
         supplied = list(starts.values())
-        for port in (port for layer in reading.interpreter.layers for port in layer.ports):
+        for port in run.ports:
             if port.given is not None:
                 self._store(port.template, self._values(self.table, port.given))
                 supplied.append(port.template)
         self._kept = ~np.isin(groups[1], [slot for tensor in supplied for slot in tensor["slot"].flat])
         if box := model.info.input_range:
             self.table[..., source] = box.centre + box.radius * self.table[..., source]
-        dtype = to_dtype(reading.element_type)
+        dtype = to_dtype(run.element_type)
         self.feeds = {
             name: self._values(self.table, t).astype(dtype) for name, t in (signals | starts).items()
         }
@@ -76,7 +76,7 @@ class Experiment:
         """Move to the next call on the same feeds. States that are not fed start where they ended."""
         _, before, after, _ = self._groups
         for table in (self.table, self.nudged):
-            table[:, 0, before[self._kept]] = table[:, self.reading.layout.steps - 1, after[self._kept]]
+            table[:, 0, before[self._kept]] = table[:, self.run.layout.steps - 1, after[self._kept]]
         self._simulate()
 
     def _simulate(self) -> None:
@@ -93,10 +93,10 @@ class Experiment:
         self, results: Mapping[str, Any], runtime: str, expected: Mapping[str, Tensor] | None = None
     ) -> float:
         """The largest relative difference. Raises `Mismatch` if rounding cannot explain it."""
-        slack = 1e3 if self.reading.element_type == TensorProto.FLOAT16 else 10.0
+        slack = 1e3 if self.run.element_type == TensorProto.FLOAT16 else 10.0
         worst = 0.0
         for name, result in results.items():
-            tensor: Any = (expected or self.reading.scope)[name]
+            tensor: Any = (expected or self.run.scope)[name]
             if not self.covers(tensor):
                 continue
             ours, nudged = (self._values(table, tensor).ravel() for table in (self.table, self.nudged))
@@ -113,7 +113,7 @@ class Experiment:
         return worst
 
     def _slots(self, terms: Iterable[Term]) -> np.ndarray:
-        return np.concatenate([np.zeros(0, int), *map(self.reading.interpreter.trace.slots, terms)])
+        return np.concatenate([np.zeros(0, int), *map(self.run.trace.slots, terms)])
 
     def _columns(self, slots: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.slots, slots)

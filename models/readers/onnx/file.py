@@ -1,15 +1,18 @@
 """Parse an ONNX file within the stated limits, and walk its graph."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
+from graphlib import TopologicalSorter
 from math import prod
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
 from ...errors import InputError
-from ...limits import MAX_MODEL_BYTES, MAX_NODES, require_at_most, require_file, require_size
-from .protos import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, to_dtype
+from ...limits import MAX_MODEL_BYTES, require_file, require_size
+from .protos import FLOAT_TYPES, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, to_dtype
 
+MAX_FILE_NODES = 100_000
+"""More than a model graph may have, since a file may repeat its cell for each step."""
 AGAIN = "Export or copy it again."
 
 
@@ -28,9 +31,12 @@ def parse_model(contents: bytes, folder: Path | None = None) -> ModelProto:
         raise InputError(
             f"This is not an ONNX model, or it is cut short: it holds no complete graph. {AGAIN}"
         )
-    nodes = list(all_nodes(model.graph.node))
-    nodes += [node for function in model.functions for node in all_nodes(function.node)]
-    require_at_most(len(nodes), MAX_NODES, "nodes")
+    nodes = model_nodes(model)
+    if len(nodes) > MAX_FILE_NODES:
+        raise InputError(
+            f"It has {len(nodes):,} nodes, and the limit is {MAX_FILE_NODES:,}. "
+            "Export one step, or a shorter sequence."
+        )
     graphs = [model.graph, *(graph for node in nodes for graph in subgraphs(node))]
     if any(graph.sparse_initializer for graph in graphs):
         raise InputError("It stores sparse tensors, which are not read. Export it with dense weights.")
@@ -40,7 +46,7 @@ def parse_model(contents: bytes, folder: Path | None = None) -> ModelProto:
     for tensor in tensors:
         if tensor.data_location == TensorProto.EXTERNAL:
             size += _load_external(tensor, folder, size)
-    prune(model.graph)
+    tidy(model.graph)
     return model
 
 
@@ -73,11 +79,16 @@ def subgraphs(node: NodeProto) -> list[GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
-def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+def model_nodes(model: ModelProto) -> list[NodeProto]:
+    """Those of subgraphs and functions too."""
+    nodes = [node for owner in (model.graph, *model.functions) for node in owner.node]
     for node in nodes:
-        yield node
-        for graph in subgraphs(node):
-            yield from all_nodes(graph.node)
+        nodes.extend(inner for graph in subgraphs(node) for inner in graph.node)
+    return nodes
+
+
+def properties(model: ModelProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in model.metadata_props}
 
 
 def names_read(node: NodeProto) -> list[str]:
@@ -91,23 +102,43 @@ def names_read(node: NodeProto) -> list[str]:
     return names
 
 
-def prune(graph: GraphProto) -> None:
-    """Remove the nodes that no output depends on."""
-    needed = {output.name for output in graph.output}
-    for index in reversed(range(len(graph.node))):
-        node = graph.node[index]
-        if needed.intersection(node.output):
-            for inner in subgraphs(node):
-                prune(inner)
-            needed.update(names_read(node))
-        else:
-            del graph.node[index]
+def tidy(graph: GraphProto) -> None:
+    """Drop the nodes that no output depends on, and move any that a converter left after its readers."""
+    makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    needs: dict[int, list[int]] = {}
+    pending = [makers[output.name] for output in graph.output if output.name in makers]
+    while pending:
+        if (index := pending.pop()) not in needs:
+            for inner in subgraphs(graph.node[index]):
+                tidy(inner)
+            needs[index] = [makers[name] for name in names_read(graph.node[index]) if name in makers]
+            pending += needs[index]
+    # The order of the nodes is the order of the states, so a file's own is kept if it works.
+    in_order = all(earlier < index for index in needs for earlier in needs[index])
+    order = sorted(needs) if in_order else TopologicalSorter(needs).static_order()
+    nodes = [graph.node[index] for index in order]
+    del graph.node[:]
+    graph.node.extend(nodes)
 
 
 def graph_inputs(graph: GraphProto) -> list[ValueInfoProto]:
     """Old files list their weights as inputs too."""
     stored = {tensor.name for tensor in graph.initializer}
     return [value for value in graph.input if value.name not in stored]
+
+
+def is_float(value: ValueInfoProto) -> bool:
+    return value.type.tensor_type.elem_type in FLOAT_TYPES
+
+
+def signal_inputs(graph: GraphProto, states: Sequence[ValueInfoProto] = ()) -> list[ValueInfoProto]:
+    signals = [value for value in graph_inputs(graph) if is_float(value) and value not in states]
+    if not signals:
+        raise InputError(
+            "It has no input in float16, float32 or float64 beside its state, so there is no input range to "
+            "check it on. If it embeds tokens, check the recurrent layer alone with --layer NAME."
+        )
+    return signals
 
 
 def declared_shape(value: ValueInfoProto) -> list[int | None]:

@@ -16,14 +16,16 @@ from ..faults import shortened
 from .arithmetic import ACTIVATIONS, ARITHMETIC, activate
 from .file import describe, operator
 from .folding import fold, is_standard, output_shapes
-from .layers import ALONE, Layer, before_update
+from .layers import ALONE, Port, before_update
 from .moves import MEASURES, MOVES
 from .protos import FunctionProto, GraphProto, ModelProto, NodeProto, attributes, to_array
-from .tensors import Trace, Unknown, Unsupported, is_traced
+from .tensors import Trace, Unknown, Unsupported, is_constant, is_traced
 from .terms import Term
 
 MAX_WORK = 2_000_000
 """Nodes run in one pass, where a node on large tensors counts once for each thousand elements."""
+
+_TRACED = {*MOVES, *MEASURES, *ARITHMETIC, *ACTIVATIONS}
 
 Scope: TypeAlias = MutableMapping[str, Any]
 Recurrence: TypeAlias = Callable[["Interpreter", NodeProto, Scope], list[Any]]
@@ -43,6 +45,9 @@ MALFORMED = (
 class Interpreter:
     """What the graph cannot express becomes an opaque value, which matters only if a state depends on it."""
 
+    reads_states = True
+    """False if only constants and shapes are wanted."""
+
     def __init__(
         self, model: ModelProto, recurrences: Mapping[str, Recurrence], samples: int = 1, steps: float = inf
     ) -> None:
@@ -51,14 +56,12 @@ class Interpreter:
         self.samples, self.steps = samples, steps
         self.opsets = {"" if o.domain == "ai.onnx" else o.domain: o.version for o in model.opset_import}
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self.output_names = [output.name for output in model.graph.output]
-        self.layers: list[Layer] = []
+        self.ports: list[Port] = []
+        """The states of the recurrent nodes."""
         self.passed: set[Term] = set()
-        """The graph's inputs that hand in a state."""
+        """The terms of the graph's inputs that hand in a state."""
         self.stepping = False
         """Whether the nodes are part of one step, so that a recurrent node is a plain function."""
-        self.surveying = False
-        """Whether only constants and shapes are wanted, so that nothing is refused."""
         self.work = 0
         self.visited: set[str] = set()
         self.sound = 0
@@ -78,13 +81,7 @@ class Interpreter:
 
     def run_nodes(self, nodes: Iterable[NodeProto], scope: Scope) -> None:
         for node in nodes:
-            try:
-                results = self._execute(node, scope)
-            except (*MALFORMED, InputError) as error:
-                if not self.surveying:
-                    self.clashed |= not isinstance(error, InputError)
-                    raise _refusal(node, error) from None
-                results = []
+            results = self.execute(node, scope)
             for index, name in enumerate(node.output):
                 scope[name] = results[index] if index < len(results) else _not_read(node)
             self.work += 1 + sum(tensor.size for tensor in tensors_in(results)) // 1000
@@ -96,6 +93,18 @@ class Interpreter:
                     "Its graph takes too long to follow. Export it with a short or dynamic sequence."
                 )
 
+    def execute(self, node: NodeProto, scope: Scope) -> list[Any]:
+        try:
+            return self._execute(node, scope)
+        except InputError:
+            raise
+        except MALFORMED as error:
+            self.clashed = True
+            raise InputError(
+                f"Cannot follow {describe(node)} ({shortened(f'{type(error).__name__}: {error}', 120)}). "
+                "The file is damaged or its shapes do not agree. Export it again."
+            ) from None
+
     def _execute(self, node: NodeProto, scope: Scope) -> list[Any]:
         name = operator(node)
         inputs = [scope[source] if source else None for source in node.input]
@@ -106,15 +115,9 @@ class Interpreter:
             return self._call(function, node, inputs)
         if name == "If":
             return self._branch(node, inputs[0], scope)
-        if not any(name in table for table in (MOVES, MEASURES, ARITHMETIC, ACTIVATIONS)) and not is_standard(
-            node
-        ):
-            raise InputError(
-                f"Cannot tell what {describe(node)} does: it is not a standard operator. "
-                f"Export the model without graph optimisation or custom operators. {ALONE}"
-            )
+        require_known(node)
         unknown = next((value for value in inputs if isinstance(value, Unknown)), None)
-        if name == "CumSum" and (unknown or is_traced(inputs[0])):
+        if name == "CumSum" and not is_constant(inputs[0]):
             raise InputError(
                 f"It keeps a running sum in {describe(node)}. That is an integrator, which never forgets, "
                 f"so the whole model is not δISS. {ALONE}"
@@ -155,7 +158,7 @@ class Interpreter:
         if not set(traced) <= set(range(len(inputs))[moved]):
             raise Unsupported("chooses elements by the data")
         if traced and name == "Concat":
-            delayed = before_update(self.trace, self.layers, inputs, **options)
+            delayed = before_update(self.trace, self.ports, inputs, **options)
             if delayed is not None:
                 return [delayed]
         if traced:
@@ -166,7 +169,7 @@ class Interpreter:
         return [value if isinstance(value, list) else np.asarray(value) for value in results]
 
     def _branch(self, node: NodeProto, condition: Any, scope: Scope) -> list[Any]:
-        if isinstance(condition, Unknown) or is_traced(condition):
+        if not is_constant(condition):
             raise InputError(f"It switches on the data in {describe(node)}, which no bound covers. {ALONE}")
         return self.run(attributes(node)["then_branch" if condition else "else_branch"], ChainMap({}, scope))
 
@@ -189,13 +192,12 @@ class Interpreter:
         return [scope[name] for name in function.output]
 
 
-def _refusal(node: NodeProto, error: Exception) -> InputError:
-    if isinstance(error, InputError):
-        return error
-    return InputError(
-        f"Cannot follow {describe(node)} ({shortened(f'{type(error).__name__}: {error}', 120)}). "
-        "The file is damaged or its shapes do not agree. Export it again."
-    )
+def require_known(node: NodeProto) -> None:
+    if not (operator(node) in _TRACED or is_standard(node)):
+        raise InputError(
+            f"Cannot tell what {describe(node)} does: it is not a standard operator. Export the model "
+            f"without quantisation, graph optimisation or custom operators. {ALONE}"
+        )
 
 
 def _not_read(node: NodeProto) -> Unknown:

@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from ...errors import InputError
 from ..faults import listed
-from .file import declared_shape, describe, graph_inputs, names_read
-from .interpreter import Interpreter
+from .file import declared_shape, describe, graph_inputs, names_read, operator
+from .interpreter import MALFORMED, Interpreter, Scope
 from .layers import RECURRENT, layer_name
-from .native import GATES
-from .protos import attributes
+from .native import GATES, require_stored
+from .protos import FLOAT_TYPES, attributes
 from .readings import RECURRENCES
 from .tensors import Unknown, is_traced
 
@@ -42,25 +42,9 @@ def isolate(onnx_model: ModelProto, name: str) -> tuple[ModelProto, bool]:
     node.CopyFrom(layers[name.strip("/")])
     node.name = layer_name(node)
     scope = _survey(onnx_model)
-    nodes, started = [node], False
-    if node.op_type in GATES:
-        started = _detach_native(node, scope)
-        result = node.output[0] = node.output[0] or f"{node.name}/sequence"
-    else:
-        results = [
-            name for name in node.output if name and (is_traced(scope[name]) or isinstance(scope[name], list))
-        ]
-        if not results:
-            raise InputError(
-                f"The body or the inputs of {describe(node)} cannot be followed. Export the layer alone."
-            )
-        result = max(results, key=lambda name: getattr(scope[name], "ndim", np.inf))
-        if isinstance(scope[result], list):
-            nodes.append(
-                helper.make_node(
-                    "ConcatFromSequence", [result], [result := f"{result}/stacked"], axis=0, new_axis=1
-                )
-            )
+    is_native = node.op_type in GATES
+    started = is_native and _detach_native(node, scope)
+    nodes, result = ([node], node.output[0]) if is_native else _loop_with_history(node, scope)
 
     inputs, constants = [], []
     for source in dict.fromkeys(names_read(node)):
@@ -87,39 +71,65 @@ def isolate(onnx_model: ModelProto, name: str) -> tuple[ModelProto, bool]:
     return alone, started
 
 
+def _loop_with_history(node: NodeProto, scope: dict[str, Any]) -> tuple[list[NodeProto], str]:
+    """The nodes that give a loop's largest result as one tensor, and its name."""
+    results = [
+        name for name in node.output if name and (is_traced(scope[name]) or isinstance(scope[name], list))
+    ]
+    if not results:
+        raise InputError(
+            f"The body or the inputs of {describe(node)} cannot be followed. Export the layer alone."
+        )
+    result = max(results, key=lambda name: getattr(scope[name], "ndim", np.inf))
+    if not isinstance(scope[result], list):
+        return [node], result
+    stack = helper.make_node("ConcatFromSequence", [result], [f"{result}/stacked"], axis=0, new_axis=1)
+    return [node, stack], stack.output[0]
+
+
 def _float_type(onnx_model: ModelProto) -> int:
     types = {tensor.data_type for tensor in onnx_model.graph.initializer}
-    return next(
-        (kind for kind in (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16) if kind in types), 1
-    )
+    return next((kind for kind in FLOAT_TYPES if kind in types), FLOAT_TYPES[0])
+
+
+class _Survey(Interpreter):
+    """Finds the constants of a graph and the shapes of its other values, and refuses nothing."""
+
+    reads_states = False
+
+    def execute(self, node: NodeProto, scope: Scope) -> list[Any]:
+        try:
+            if operator(node) in GATES:
+                return self.opaque(
+                    node, [scope[name] if name else None for name in node.input], describe(node)
+                )
+            results = super().execute(node, scope)
+        except (InputError, *MALFORMED):
+            return []
+        if node.op_type in RECURRENT:
+            return [self.trace.opaque(describe(node), v.shape) if is_traced(v) else v for v in results]
+        return results
 
 
 def _survey(onnx_model: ModelProto) -> dict[str, Any]:
-    """The constants of a graph, and the shapes of its other values."""
-    interpreter = Interpreter(onnx_model, RECURRENCES)
-    interpreter.surveying = True
-    scope = {
-        value.name: interpreter.trace.opaque(
-            "input", [size or _DYNAMIC_SIZE for size in declared_shape(value)]
-        )
-        for value in graph_inputs(onnx_model.graph)
-    }
-    interpreter.run(onnx_model.graph, scope)
-    scope[""] = interpreter.trace.opaque("input", [])
-    return scope
+    survey = _Survey(onnx_model, RECURRENCES)
+    scope = {}
+    for value in graph_inputs(onnx_model.graph):
+        shape = [size or _DYNAMIC_SIZE for size in declared_shape(value)]
+        scope[value.name] = survey.trace.opaque("input", shape)
+    survey.run(onnx_model.graph, scope)
+    return scope | {"": survey.trace.opaque("input", [])}
 
 
 def _detach_native(node: NodeProto, scope: dict[str, Any]) -> bool:
     """Give the node a short sequence of one sample, whatever fed it, and keep its stored initial state."""
     weights = scope[node.input[1]]
-    if isinstance(weights, Unknown) or is_traced(weights):
-        raise InputError(
-            f"The weights of {describe(node)} are not stored in the file. Export it with its parameters."
-        )
+    require_stored(node, [weights])
     batch_axis = 0 if attributes(node).get("layout") else 1
     shape = [_DYNAMIC_SIZE, _DYNAMIC_SIZE, weights.shape[-1]]
     shape[batch_axis] = 1
     scope[node.input[0]] = np.broadcast_to(scope[""], shape)
+    node.output[0] = node.output[0] or f"{node.name}/sequence"
     started = False
     for index, name in list(enumerate(node.input))[4:7]:
         stored = index > 4 and isinstance(scope[name], np.ndarray) and not is_traced(scope[name])

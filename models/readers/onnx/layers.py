@@ -12,7 +12,7 @@ from ...box import Array
 from ...errors import InputError
 from .file import describe
 from .protos import NodeProto
-from .tensors import ANY, Tensor, Trace, Unknown, is_traced
+from .tensors import ANY, Tensor, Trace, Unknown, is_constant, is_traced
 from .terms import Carried, Term, subterms
 
 RECURRENT = ("RNN", "GRU", "LSTM", "Loop", "Scan")
@@ -27,6 +27,8 @@ class WrongAxes(InputError):
 class Port:
     """A state as its node takes and returns it."""
 
+    node: NodeProto
+    steps: int
     state: Carried
     template: Tensor
     """The state before the update, in the shape that the node takes."""
@@ -34,13 +36,6 @@ class Port:
     """What the node starts from, if that is not stored in the file."""
     input_index: int
     output_index: int
-
-
-@dataclass(frozen=True, eq=False)
-class Layer:
-    node: NodeProto
-    ports: tuple[Port, ...]
-    steps: int
 
 
 def layer_name(node: NodeProto) -> str:
@@ -72,7 +67,7 @@ def read_start(
     initial = np.zeros(slots.max() + 1)
     if given is None:
         return initial, None
-    if isinstance(given, Unknown) or is_traced(given):
+    if not is_constant(given):
         parts = [] if isinstance(given, Unknown) else subterms([trace.term(given["slot"])])
         if not parts or not all(part in passed or part.kind in ("pick", "join") for part in parts):
             raise InputError(
@@ -97,7 +92,7 @@ def require_readable(node: NodeProto, fault: str | None) -> None:
         )
 
 
-def before_update(trace: Trace, layers: Sequence[Layer], parts: Sequence[Tensor], axis: int) -> Tensor | None:
+def before_update(trace: Trace, ports: Sequence[Port], parts: Sequence[Tensor], axis: int) -> Tensor | None:
     """Read [initial state, states after each step] as the states before each step, if they are that."""
     if len(parts) != 2 or parts[0].shape[axis] != 1 or not is_traced(parts[1]) or not parts[1].size:
         return None
@@ -106,7 +101,7 @@ def before_update(trace: Trace, layers: Sequence[Layer], parts: Sequence[Tensor]
         return None
     start, rows = (tensor.reshape(len(tensor), -1, tensor.shape[-1]) for tensor in (start, later))
     after = trace.at_each_step(rows)
-    for port in (port for layer in layers for port in layer.ports if port.state.after is after):
+    for port in (port for port in ports if port.state.after is after):
         if port.given is None:
             matches = not is_traced(start) and (start == port.state.initial).all()
         else:

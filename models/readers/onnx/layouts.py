@@ -4,17 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Any
-
-import numpy as np
 
 from ...errors import InputError
-from ...limits import MAX_WIDTH, require_at_most
-from .arithmetic import FLOAT_TYPES
+from ...limits import require_at_most
 from .file import declared_shape
-from .protos import GraphProto, ValueInfoProto
-from .tensors import Trace
-from .terms import Term
+from .protos import ValueInfoProto
 
 _STEPS, _SAMPLES = 5, 3
 """The sizes at which dynamic axes are traced."""
@@ -54,11 +48,8 @@ class Layout:
         """Another input has the main input's axes if they fit, and otherwise no time axis."""
         declared = declared_shape(value)
         sizes = {self.time_axis: self.steps, self.batch_axis: self.samples}
-        if (
-            timed
-            and len(declared) == self.rank
-            and all(n in (None, sizes.get(a, n)) for a, n in enumerate(declared))
-        ):
+        fits = all(size in (None, sizes.get(axis, size)) for axis, size in enumerate(declared))
+        if timed and fits and len(declared) == self.rank:
             axes = (self.time_axis, self.batch_axis)
         else:
             fitting = [a for a, n in enumerate(declared[:-1]) if n == self.samples and not self.free_samples]
@@ -66,14 +57,18 @@ class Layout:
             axes = (None, next(reversed(dynamic or fitting), None))
         shape = [n or (self.steps if axis == axes[0] else self.samples) for axis, n in enumerate(declared)]
         if any(n is None and axis not in axes for axis, n in enumerate(declared)):
-            raise InputError(
-                f"The input {value.name!r} has too many dynamic axes. Export it with fixed feature sizes."
-            )
+            raise _too_dynamic(value)
         return Feed(value, tuple(shape), *axes)
 
 
-def is_float(value: ValueInfoProto) -> bool:
-    return value.type.tensor_type.elem_type in FLOAT_TYPES
+def _too_dynamic(value: ValueInfoProto) -> InputError:
+    return InputError(
+        f"The input {value.name!r} has too many dynamic axes. Export it with fixed feature sizes."
+    )
+
+
+def main_input(signals: Sequence[ValueInfoProto]) -> ValueInfoProto:
+    return max(signals, key=lambda value: len(declared_shape(value)))
 
 
 def layouts(main: ValueInfoProto, *, timed: bool = True) -> list[Layout]:
@@ -92,49 +87,9 @@ def layouts(main: ValueInfoProto, *, timed: bool = True) -> list[Layout]:
         if (t != b or t is None) and dynamic <= {t, b}
     ]
     if not pairs:
-        raise InputError(
-            f"The input {main.name!r} has too many dynamic axes. Export it with fixed feature sizes."
-        )
+        raise _too_dynamic(main)
     pairs.sort(key=lambda pair: (size(pair[0], 2) == 1, pair[0] == len(declared) - 1))
     return [
-        Layout(
-            len(declared),
-            time,
-            batch,
-            size(time, _STEPS),
-            size(batch, _SAMPLES),
-            time in dynamic,
-            batch in dynamic,
-        )
-        for time, batch in pairs
+        Layout(len(declared), t, b, size(t, _STEPS), size(b, _SAMPLES), t in dynamic, b in dynamic)
+        for t, b in pairs
     ]
-
-
-def feed_signals(trace: Trace, feeds: Sequence[Feed], scope: dict[str, Any]) -> Term:
-    """Put the model's input u, which is these inputs side by side, into the scope."""
-    size = sum(feed.size for feed in feeds)
-    require_at_most(size, MAX_WIDTH, "inputs")
-    source = trace.terms.source("input", size)
-    start = 0
-    for feed in feeds:
-        part = trace.terms.pick(source, np.arange(start, start + feed.size))
-        scope[feed.name] = trace.fill(part, feed.shape, feed.time_axis, feed.batch_axis)
-        start += feed.size
-    return source
-
-
-def feed_states(trace: Trace, feeds: Sequence[Feed], scope: dict[str, Any]) -> list[Term]:
-    """Inputs that may do nothing but start a state."""
-    terms = []
-    for feed in feeds:
-        reason = f"the input {feed.name!r} has no time axis and is not just an initial state"
-        terms.append(trace.terms.make("opaque", feed.size, data=reason))
-        scope[feed.name] = trace.fill(terms[-1], feed.shape, None, feed.batch_axis)
-    return terms
-
-
-def feed_others(trace: Trace, graph: GraphProto, layout: Layout, scope: dict[str, Any]) -> None:
-    for value in graph.input:
-        if value.name not in scope and not is_float(value):
-            shape = [size or layout.samples for size in declared_shape(value)]
-            scope[value.name] = trace.opaque(f"the input {value.name!r} is not a real number", shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ import numpy as np
 from ...errors import InputError
 from .file import describe, names_read
 from .interpreter import Interpreter, Scope, settings, tensors_in
-from .layers import ALONE, Layer, Port, WrongAxes, layer_name, next_term, read_start, require_readable
+from .layers import ALONE, Port, WrongAxes, layer_name, next_term, read_start, require_readable
 from .moves import MEASURES
 from .protos import GraphProto, NodeProto
-from .tensors import ANY, Tensor, Unknown, is_traced, require_small, shifted
+from .tensors import ANY, Tensor, Unknown, is_constant, is_traced, require_small, shifted
 from .terms import Carried, Term
 
 MAX_STEPS = 20_000
@@ -59,10 +60,9 @@ def _scan(
     step = Body(interpreter, node, body, scope, 0, 0, count)
     sequences = [np.moveaxis(step.known(step.outer[name]), axis, 0) for name, axis in scanned]
     for value, sequence in zip(body.input[count:], sequences, strict=True):
-        step.values[value.name] = np.asarray(sequence[0])
-        if not _same(_repeated(step.values[value.name], len(sequence)), sequence) or not step.is_first(
-            sequence[0]
-        ):
+        first = step.values[value.name] = np.asarray(sequence[0])
+        is_late = is_traced(first) and (first["time"] > 0).any()
+        if is_late or not _same(_repeated(first, len(sequence)), sequence):
             require_readable(node, interpreter.trace.fault(sequence))
             raise step.irregular()
     step.trace_once({value.name for value in body.input[count:]})
@@ -85,7 +85,7 @@ def _loop(interpreter: Interpreter, node: NodeProto, scope: Scope, /, *, body: G
     step.trace_once(set())
 
     def holds(value: Any) -> Any:
-        if isinstance(value, Unknown) or is_traced(value):
+        if not is_constant(value):
             raise InputError(f"The number of steps of {describe(node)} depends on the data. {ALONE}")
         return value.item()
 
@@ -125,18 +125,13 @@ class Body:
                 f"Within one step of the model, {describe(node)} runs a loop of its own. {ALONE}"
             )
         self.interpreter, self.trace, self.node, self.graph = interpreter, interpreter.trace, node, graph
-        self.nodes = graph.node
         self.outer = scope
         self.values: Scope = ChainMap({}, scope)
         self.first_input = first_input
-        self.carried = [
-            (
-                node.input[first_input + i],
-                graph.input[first_input + i].name,
-                graph.output[first_output + i].name,
-            )
-            for i in range(count)
-        ]
+        befores = [value.name for value in graph.input[first_input : first_input + count]]
+        afters = [value.name for value in graph.output[first_output : first_output + count]]
+        self.carried = list(zip(node.input[first_input : first_input + count], befores, afters, strict=True))
+        """Each carried value's names: outside the loop, and in the body before and after a pass."""
         self.scanned = [output.name for output in graph.output[first_output + count :]]
         self.counters: dict[str, str] = {}
         """The carried integers, by their names before and after a pass."""
@@ -156,44 +151,38 @@ class Body:
         require_readable(self.node, value.reason if isinstance(value, Unknown) else None)
         return value
 
-    def is_first(self, value: Any) -> bool:
-        return not is_traced(np.asarray(value)) or bool((value["time"] <= 0).all())
-
     def trace_once(self, scanned: set[str]) -> None:
         self.interpreter.store(self.graph, self.values)
-        readers = {name: [n for n in self.nodes if name in names_read(n)] for _, name, _ in self.carried}
         for outer, before, after in self.carried:
             start = self.values[before] = self.outer[outer]
             if passes_through(self.graph, before, after):
                 continue
+            readers = [node for node in self.graph.node if before in names_read(node)]
             if isinstance(start, list):
-                if [(n.op_type, len(n.input), n.output[0]) for n in readers[before]] != [
-                    ("SequenceInsert", 2, after)
-                ]:
+                uses = [(node.op_type, len(node.input), node.output[0]) for node in readers]
+                if uses != [("SequenceInsert", 2, after)]:
                     raise self.irregular()
                 self.values[before] = []
             elif self.known(start).dtype.kind in "iub":
                 self.counters[before] = after
-            elif readers[before] or any(output.name == before for output in self.graph.output):
-                samples = self.interpreter.samples
-                batch_axis = start.shape.index(samples) if samples in start.shape else None
-                self.states[before] = self.trace.terms.source(
-                    "state", start.size // (1 if batch_axis is None else samples)
-                )
-                template = self.trace.fill(
-                    self.states[before], (1, *start.shape), 0, None if batch_axis is None else batch_axis + 1
-                )
-                self.values[before] = template[0, ...]
+            elif readers or any(output.name == before for output in self.graph.output):
+                self._open_state(before, start.shape)
         self.interpreter.stepping = True
         try:
-            self.interpreter.run_nodes(self.nodes, self.values)
+            self.interpreter.run_nodes(self.graph.node, self.values)
         finally:
             self.interpreter.stepping = False
         self._sort_nodes(scanned)
 
+    def _open_state(self, name: str, shape: tuple[int, ...]) -> None:
+        samples, shape = self.interpreter.samples, (1, *shape)
+        batch_axis = shape.index(samples, 1) if samples in shape[1:] else None
+        self.states[name] = self.trace.terms.source("state", prod(shape) // (samples if batch_axis else 1))
+        self.values[name] = self.trace.fill(self.states[name], shape, 0, batch_axis)[0, ...]
+
     def _sort_nodes(self, scanned: set[str]) -> None:
         varying, self.moving = set(self.counters), scanned | set(self.states)
-        for node in self.nodes:
+        for node in self.graph.node:
             read = names_read(node)
             traced = any(map(is_traced, tensors_in(self.values[name] for name in node.output)))
             if varying.intersection(read):
@@ -232,11 +221,11 @@ class Body:
 
     def finish(self, steps: int, last: Scope | None = None) -> tuple[list[Any], list[Any]]:
         """Record the layer, and return the carried values at the end and the scanned values at each step."""
-        ports, finals = [], []
+        finals = []
         for index, (outer, before, after) in enumerate(self.carried):
             value = self.values[after]
-            if before in self.states and not self.interpreter.surveying:
-                ports.append(self._port(index, len(ports)))
+            if before in self.states and self.interpreter.reads_states:
+                self.interpreter.ports.append(self._port(index, steps))
             if before in self.counters and last is not None:
                 finals.append(last[after])
             elif after not in self.moving:
@@ -245,17 +234,9 @@ class Body:
                 finals.append([*self.outer[outer], *_repeated(value[0], steps)])
             else:
                 finals.append(_later(value, steps - 1))
-        histories = [_repeated(self.values[name], steps) for name in self.scanned]
-        if ports:
-            self.interpreter.layers.append(Layer(self.node, tuple(ports), steps))
-        if self.interpreter.surveying:
-            return self._forgotten(finals), self._forgotten(histories)
-        return finals, histories
+        return finals, [_repeated(self.values[name], steps) for name in self.scanned]
 
-    def _forgotten(self, values: list[Any]) -> list[Any]:
-        return [self.trace.opaque(describe(self.node), v.shape) if is_traced(v) else v for v in values]
-
-    def _port(self, index: int, position: int) -> Port:
+    def _port(self, index: int, steps: int) -> Port:
         outer, before, after = self.carried[index]
         template = self.values[before]
         require_readable(self.node, self.trace.fault(self.values[after]))
@@ -265,9 +246,9 @@ class Body:
         initial, given = read_start(
             self.trace, self.node, self.outer[outer], template, self.interpreter.passed
         )
-        name = "h" if len(self.states) == 1 else f"state{position}"
+        name = "h" if len(self.states) == 1 else f"state{list(self.states).index(before)}"
         state = Carried(layer_name(self.node), name, self.states[before], term, initial)
-        return Port(state, template, given, self.first_input + index, index)
+        return Port(self.node, steps, state, template, given, self.first_input + index, index)
 
 
 def _later(value: Any, steps: int) -> Any:

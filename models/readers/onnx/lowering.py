@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,9 +16,12 @@ from .terms import Carried, Term, Terms, subterms
 
 
 def lower(terms: Terms, source: Term, states: Sequence[Carried], output: Term | None) -> Model:
-    """The model whose input is `source`. No term may have a fault."""
+    """The model whose input is `source`, or its parts side by side. No term may have a fault."""
     require_at_most(sum(state.before.size for state in states), MAX_STATES, "states")
     blocks, packing = _unpack(terms, states)
+    if source.kind == "join":
+        parts, source = source.parts, terms.source("input", source.size)
+        packing.update(zip(parts, terms.cut(source, [part.size for part in parts]), strict=True))
     roots = [block.after for block in blocks] + ([] if output is None else [output])
     roots = terms.substitute(roots, packing)
     roots = _split(terms, roots, whole=set(roots[: len(blocks)]))
@@ -37,20 +39,14 @@ def _unpack(terms: Terms, states: Sequence[Carried]) -> tuple[list[Carried], dic
     """Cut a packed state, such as [h, c], into the blocks that are updated apart."""
     blocks, packing = [], {}
     for state in states:
-        if state.after.kind != "join":
+        parts = terms.cut(state.after, state.blocks) or state.after.parts
+        if len(parts) == 1:
             blocks.append(state)
             continue
-        parts = state.after.operands
-        initials = np.split(state.initial, np.cumsum([part.size for part in parts])[:-1])
+        starts = np.split(state.initial, np.cumsum([part.size for part in parts])[:-1])
         pieces = [
-            replace(
-                state,
-                name=f"{state.name}{i}",
-                before=terms.source("state", part.size),
-                after=part,
-                initial=start,
-            )
-            for i, (part, start) in enumerate(zip(parts, initials, strict=True))
+            Carried(state.layer, f"{state.name}{index}", terms.source("state", part.size), part, start)
+            for index, (part, start) in enumerate(zip(parts, starts, strict=True))
         ]
         packing[state.before] = terms.join([piece.before for piece in pieces])
         blocks += pieces

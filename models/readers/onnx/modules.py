@@ -37,7 +37,7 @@ def read_inferred(module: torch.nn.Module, options: ReadOptions) -> Model:
     for call in find_calls(module, is_mlp=options.is_nnarx):
         try:
             reading = _traced(call, options)
-            if call.is_sequence and reading.layout.steps == 1:
+            if call.is_sequence and reading.run.steps == 1:
                 continue
             if longer := call.longer():
                 require_same(reading, _traced(longer, options))
@@ -171,7 +171,7 @@ def _require_no_other_memory(
     changed = {n for results in later for n in results if not np.array_equal(results[n], first[n], True)}
     if not changed:
         return
-    if not all(experiment.covers(experiment.reading.scope[name]) for name in changed):
+    if not all(experiment.covers(experiment.run.scope[name]) for name in changed):
         raise InputError(_MEMORY)
     try:
         for results in later:

@@ -15,9 +15,9 @@ from ...nonlinearities import Nonlinearity, clipped
 from .arithmetic import ACTIVATIONS
 from .file import describe
 from .interpreter import Interpreter, Scope, settings
-from .layers import ALONE, Layer, Port, WrongAxes, layer_name, read_start, require_readable
+from .layers import ALONE, Port, WrongAxes, layer_name, read_start, require_readable
 from .protos import NodeProto
-from .tensors import Tensor, Trace, Unknown, is_traced
+from .tensors import Tensor, Trace, Unknown, is_constant
 from .terms import Carried, Term
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -32,65 +32,74 @@ _FIRST_STATE = 5
 
 
 def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[Any]:
-    trace = interpreter.trace
     inputs: list[Any] = [scope[name] if name else None for name in node.input] + [None] * 5
     sequence, weights, recurrent, bias, lengths, *starts, peepholes = inputs[:8]
-    if interpreter.surveying:
-        return interpreter.opaque(node, inputs[: len(node.input)], describe(node))
     options = settings(node, build_cell, without=_FOREIGN[node.op_type])
-    if any(isinstance(value, Unknown) or is_traced(value) for value in (weights, recurrent, bias, peepholes)):
-        raise InputError(
-            f"The weights of {describe(node)} are not stored in the file. Export it with its parameters."
-        )
+    require_stored(node, [weights, recurrent, bias, peepholes])
     cell = build_cell(node, weights, recurrent, bias, peepholes, **options)
+    batch_first = bool(options.get("layout"))
 
-    batch_first = bool(options.get("layout", 0))
-    if batch_first:
-        sequence, *starts = (
-            v.swapaxes(0, 1) if isinstance(v, np.ndarray) else v for v in (sequence, *starts)
-        )
-    steps, samples, _ = (1, 1, 0) if isinstance(sequence, Unknown) else sequence.shape
-    source = _step_term(trace, node, sequence, interpreter.steps)
-    if (
-        isinstance(lengths, Unknown)
-        or is_traced(lengths)
-        or (lengths is not None and (lengths != steps).any())
-    ):
+    def turned(value: Any) -> Any:
+        """From the node's order of axes to time first, or back."""
+        return value.swapaxes(0, 1) if batch_first and isinstance(value, np.ndarray) else value
+
+    trace, sequence, starts = interpreter.trace, turned(sequence), list(map(turned, starts))
+    require_readable(node, trace.fault(sequence))
+    steps, samples, _ = sequence.shape
+    if lengths is not None and (not is_constant(lengths) or (lengths != steps).any()):
         raise InputError(
             f"The input sequence_lens of {describe(node)} may stop the state early. "
             f"Export the model without packed or masked sequences. {ALONE}"
         )
-
-    sizes = [len(block.initial) for block in cell.states]
-    if not interpreter.stepping:
-        befores = [trace.terms.source("state", size) for size in sizes]
-    elif steps == 1:
-        given = [
-            np.zeros((1, samples, n)) if start is None else start
-            for start, n in zip(starts, sizes, strict=False)
-        ]
-        befores = [_step_term(trace, node, start, 1) for start in given]
+    zeros = [np.zeros((1, samples, len(block.initial))) for block in cell.states]
+    given = [zero if start is None else start for start, zero in zip(starts, zeros, strict=False)]
+    if trace.unrolled:
+        histories = _unroll(trace, cell, sequence, given)
     else:
+        source = _step_term(trace, node, sequence, interpreter.steps)
+        if not interpreter.stepping:
+            befores = [trace.terms.source("state", zero.shape[-1]) for zero in zeros]
+        elif steps == 1:
+            befores = [_step_term(trace, node, start, 1) for start in given]
+        else:
+            raise InputError(
+                f"Within one step of the model, {describe(node)} runs {steps} steps of its own. {ALONE}"
+            )
+        afters = _updated(trace, cell, source, *befores)
+        for index, block in enumerate(cell.states if not interpreter.stepping else ()):
+            template = trace.fill(befores[index], zeros[index].shape, 0, 1)
+            initial, start = read_start(trace, node, starts[index], template, interpreter.passed)
+            state = Carried(layer_name(node), block.name, befores[index], afters[index], initial)
+            interpreter.ports.append(
+                Port(node, steps, state, turned(template), start, _FIRST_STATE + index, 1 + index)
+            )
+        histories = [trace.fill(after, (steps, 1, samples, after.size), 0, 2) for after in afters]
+    hidden = histories[0].transpose(2, 0, 1, 3) if batch_first else histories[0]
+    return [hidden, *(turned(history[-1]) for history in histories)]
+
+
+def require_stored(node: NodeProto, weights: Sequence[Any]) -> None:
+    if not all(map(is_constant, weights)):
         raise InputError(
-            f"Within one step of the model, {describe(node)} runs {steps} steps of its own. {ALONE}"
+            f"The weights of {describe(node)} are not stored in the file. Export it with its parameters."
         )
-    terms = trace.terms.inline(cell, source, befores)
-    afters = [terms[block.next] for block in cell.states]
 
-    if not interpreter.stepping:
-        ports = []
-        for index, (block, before, after) in enumerate(zip(cell.states, befores, afters, strict=True)):
-            template = trace.fill(before, (1, samples, before.size), 0, 1)
-            initial, given = read_start(trace, node, starts[index], template, interpreter.passed)
-            state = Carried(layer_name(node), block.name, before, after, initial)
-            template = template.swapaxes(0, 1) if batch_first else template
-            ports.append(Port(state, template, given, _FIRST_STATE + index, 1 + index))
-        interpreter.layers.append(Layer(node, tuple(ports), steps))
 
-    histories = [trace.fill(after, (steps, 1, samples, after.size), 0, 2) for after in afters]
-    if batch_first:
-        return [histories[0].transpose(2, 0, 1, 3), *(history[-1].swapaxes(0, 1) for history in histories)]
-    return [histories[0], *(history[-1] for history in histories)]
+def _updated(trace: Trace, cell: Model, source: Term, *states: Term) -> list[Term]:
+    terms = trace.terms.inline(cell, source, states)
+    return [terms[block.next] for block in cell.states]
+
+
+def _unroll(trace: Trace, cell: Model, sequence: Tensor, starts: list[Tensor]) -> list[Tensor]:
+    """Each state after each step, as if the graph had spelled the steps out."""
+
+    def update(*arguments: Term) -> Term:
+        return trace.terms.join(_updated(trace, cell, *arguments))
+
+    history = [list(map(trace.lift, starts))]
+    for now in trace.lift(sequence):
+        history.append(np.split(trace.rowwise(update, now[None], *history[-1]), len(starts), axis=-1))
+    return [np.stack(states) for states in zip(*history[1:], strict=True)]
 
 
 def _step_term(trace: Trace, node: NodeProto, sequence: Tensor | Unknown, most_steps: float) -> Term:

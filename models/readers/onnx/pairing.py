@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _MARK = re.compile(
     r"in|input|out|output|next|new|prev|previous|old|init|initial|final|last|cur|current|past|present"
-    r"|plus|updated|k|kp1|t|tp1|n"
+    r"|plus|updated|k|k1|kp1|t|tp1|n"
 )
 _STATE_NAMES = re.compile(r"state|hid|cell|mem|carry|^[hc][x0-9]*(?![a-z])", re.IGNORECASE)
 
@@ -16,6 +16,10 @@ class Pairing(NamedTuple):
     """For each state input, the output that holds its next value."""
     certain: bool
     """False if only the order tells two states, or a state and an output, apart."""
+
+
+def sizes(values: Mapping[str, Any]) -> dict[str, int | None]:
+    return {name: getattr(value, "size", None) for name, value in values.items()}
 
 
 def _stems(name: str) -> tuple[str, str]:

@@ -1,53 +1,34 @@
 """ONNX's message classes and their plain contents, without importing the `onnx` package.
 
-That import takes half a second, a quarter of a whole check, to set up number types that few models use. Its
-generated schema module stands alone, and gives the very classes that the package would.
+That import takes more than half as long as a whole check, to set up number types that few models use, and the
+package has no lighter entry. Its generated schema module stands alone, and gives the very same classes.
 """
 
 import importlib.util
-import sys
+import runpy
 from pathlib import Path
-from types import ModuleType
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-
-def _schema() -> ModuleType:
-    package = None if "onnx" in sys.modules else importlib.util.find_spec("onnx")
-    if package is None or package.origin is None:
-        return importlib.import_module("onnx")
-    spec = importlib.util.spec_from_file_location(
-        "onnx_schema", Path(package.origin).with_name("onnx_ml_pb2.py")
-    )
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 if TYPE_CHECKING:
-    from onnx import (
-        AttributeProto,
-        FunctionProto,
-        GraphProto,
-        ModelProto,
-        NodeProto,
-        TensorProto,
-        ValueInfoProto,
-    )
+    import onnx as schema
 else:
-    _module = _schema()
-    AttributeProto, FunctionProto, GraphProto = (
-        _module.AttributeProto,
-        _module.FunctionProto,
-        _module.GraphProto,
+    _file = Path(importlib.util.find_spec("onnx").origin).with_name("onnx_ml_pb2.py")
+    schema = (
+        SimpleNamespace(**runpy.run_path(str(_file))) if _file.is_file() else importlib.import_module("onnx")
     )
-    ModelProto, NodeProto = _module.ModelProto, _module.NodeProto
-    TensorProto, ValueInfoProto = _module.TensorProto, _module.ValueInfoProto
 
-__all__ = ["FunctionProto", "GraphProto", "ModelProto", "NodeProto", "TensorProto", "ValueInfoProto"]
+AttributeProto = schema.AttributeProto
+FunctionProto = schema.FunctionProto
+GraphProto = schema.GraphProto
+ModelProto = schema.ModelProto
+NodeProto = schema.NodeProto
+TensorProto = schema.TensorProto
+ValueInfoProto = schema.ValueInfoProto
 
+FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _COMMON_TYPES: dict[int, str] = {TensorProto.FLOAT: "<f4", TensorProto.INT32: "<i4", TensorProto.INT64: "<i8"}
 
 

@@ -4,14 +4,14 @@ from typing import Any
 
 from ..faults import shortened
 from .experiment import Experiment
-from .file import prune
+from .file import tidy
 from .layers import Port, entries
 from .protos import ModelProto, ValueInfoProto, declared
-from .readings import Reading
+from .readings import Reading, Run
 from .tensors import is_traced
 
 
-def replay(onnx_model: ModelProto, reading: Reading) -> str | None:
+def replay(reading: Reading) -> str | None:
     """A sentence on the outcome, or None without onnxruntime."""
     try:
         import onnxruntime
@@ -22,13 +22,13 @@ def replay(onnx_model: ModelProto, reading: Reading) -> str | None:
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    probe, ports, expected = _opened(onnx_model, reading)
+    probe, ports, expected = _opened(reading.run)
     experiment = Experiment(reading, ports)
     # The runtime gets only what has been traced, so nothing else in the file can make it hang.
     expected = {name: value for name, value in expected.items() if experiment.covers(value)}
     del probe.graph.output[:]
     probe.graph.output.extend(ValueInfoProto(name=name) for name in expected)
-    prune(probe.graph)
+    tidy(probe.graph)
     for index in reversed(range(len(probe.graph.input))):
         if probe.graph.input[index].name not in experiment.feeds:
             del probe.graph.input[index]
@@ -42,31 +42,25 @@ def replay(onnx_model: ModelProto, reading: Reading) -> str | None:
     return f"Agrees with {runtime} to {max(error, 1e-9):.0e}, {experiment.conditions}."
 
 
-def _opened(onnx_model: ModelProto, reading: Reading) -> tuple[ModelProto, dict[str, Port], dict[str, Any]]:
+def _opened(run: Run) -> tuple[ModelProto, dict[str, Port], dict[str, Any]]:
     """A copy of the graph that takes stored initial states as inputs, and the values to compare in it."""
     probe = ModelProto()
-    probe.CopyFrom(onnx_model)
-    trace, graph = reading.interpreter.trace, probe.graph
-    expected = {name: reading.scope.get(name) for name in reading.interpreter.output_names}
-    concatenated: list[Any] = [
-        reading.scope.get(node.output[0]) for node in graph.node if node.op_type == "Concat"
-    ]
-    ports = {}
-    for layer in reading.interpreter.layers:
-        node = next((node for node in graph.node if node == layer.node), None)
-        for port in layer.ports if node else ():
-            assert node
-            node.input.extend([""] * (port.input_index + 1 - len(node.input)))
-            node.output.extend([""] * (port.output_index + 1 - len(node.output)))
-            final = node.output[port.output_index] = (
-                node.output[port.output_index] or f"replay/{len(expected)}"
-            )
-            slots = trace.slots(port.state.after)[entries(port.template)]
-            expected[final] = trace.tensor(slots, layer.steps - 1, port.template["sample"])
-            # An initial state that is also the first output has to stay as it is stored.
-            first = port.template["slot"].min()
-            if port.given is None and not any(is_traced(v) and first in v["slot"] for v in concatenated):
-                name = node.input[port.input_index] = f"replay/start{len(ports)}"
-                graph.input.append(declared(name, reading.element_type, port.template.shape))
-                ports[name] = port
+    probe.CopyFrom(run.onnx_model)
+    expected, ports = run.outputs, {}
+    concatenated = [run.scope[node.output[0]] for node in run.graph.node if node.op_type == "Concat"]
+    for port in run.ports:
+        if port.node not in run.graph.node:
+            continue  # It lies in a function or a branch.
+        node = probe.graph.node[list(run.graph.node).index(port.node)]
+        node.input.extend([""] * (port.input_index + 1 - len(node.input)))
+        node.output.extend([""] * (port.output_index + 1 - len(node.output)))
+        final = node.output[port.output_index] = node.output[port.output_index] or f"replay/{len(expected)}"
+        slots = run.trace.slots(port.state.after)[entries(port.template)]
+        expected[final] = run.trace.tensor(slots, port.steps - 1, port.template["sample"])
+        # An initial state that is also the first output has to stay as it is stored.
+        first = port.template["slot"].min()
+        if port.given is None and not any(is_traced(v) and first in v["slot"] for v in concatenated):
+            name = node.input[port.input_index] = f"replay/start{len(ports)}"
+            probe.graph.input.append(declared(name, run.element_type, port.template.shape))
+            ports[name] = port
     return probe, ports, expected

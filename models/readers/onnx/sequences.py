@@ -4,26 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from .file import all_nodes, graph_inputs
-from .interpreter import Interpreter
-from .layers import RECURRENT, entries, require_readable
-from .layouts import Feed, Layout, feed_others, feed_signals, feed_states, is_float, layouts
+from ...errors import InputError
+from .file import graph_inputs, is_float, model_nodes, signal_inputs
+from .layers import ALONE, RECURRENT, entries, require_readable
+from .layouts import Feed, layouts, main_input
 from .loops import passes_through
-from .lowering import lower
 from .moves import MOVES
 from .native import GATES
 from .outputs import read_head
-from .protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
-from .readings import Reading, main_input, read_with, signal_inputs, tracing
+from .pairing import pair_by_name, sizes
+from .protos import GraphProto, ModelProto, ValueInfoProto, attributes
+from .readings import Reading, Run, read_with
 from .tensors import is_traced
 
 
-def recurrent_nodes(onnx_model: ModelProto) -> list[NodeProto]:
-    nodes = [
-        *onnx_model.graph.node,
-        *(node for function in onnx_model.functions for node in function.node),
-    ]
-    return [node for node in all_nodes(nodes) if node.op_type in RECURRENT]
+class NotOneSequence(InputError):
+    """The graph takes one step, and carries more from call to call than its recurrent nodes do."""
+
+
+def is_recurrent(onnx_model: ModelProto) -> bool:
+    return any(node.op_type in RECURRENT for node in model_nodes(onnx_model))
 
 
 def state_inputs(graph: GraphProto) -> list[ValueInfoProto]:
@@ -33,13 +33,13 @@ def state_inputs(graph: GraphProto) -> list[ValueInfoProto]:
         if node.op_type in GATES:
             wanted.update(node.input[5:7])
         elif node.op_type == "Loop":
-            body = node.attribute[0].g
+            body = attributes(node)["body"]
             carried = zip(node.input[2:], body.input[2:], body.output[1:], strict=False)
             wanted.update(
                 name for name, before, after in carried if not passes_through(body, before.name, after.name)
             )
         elif node.op_type == "Scan":
-            wanted.update(node.input[: -next(a.i for a in node.attribute if a.name == "num_scan_inputs")])
+            wanted.update(node.input[: -attributes(node)["num_scan_inputs"]])
         elif wanted.intersection(filter(None, node.output)) and node.op_type in (*MOVES, "Cast"):
             wanted.update(node.input[MOVES.get(node.op_type, MOVES["Identity"])[1]])
     return [value for value in graph_inputs(graph) if value.name in wanted and is_float(value)]
@@ -49,66 +49,59 @@ def read_sequence(onnx_model: ModelProto) -> Reading:
     states = state_inputs(onnx_model.graph)
     signals = signal_inputs(onnx_model.graph, states)
 
-    return read_with(layouts(main_input(signals)), lambda layout: _trace(onnx_model, layout, signals, states))
+    def read(run: Run) -> Reading:
+        feed = run.layout.feed
+        source = run.follow_sequence(list(map(feed, signals)), [feed(state, timed=False) for state in states])
+        for port in run.ports:
+            require_readable(port.node, port.state.after.fault)
+        shown = {name: value for name, value in run.outputs.items() if not _is_final_state(run, value)}
+        head = read_head(run.trace, shown or dict(list(run.outputs.items())[:1]))
+        return run.reading(source, [port.state for port in run.ports], head)
+
+    return read_with(onnx_model, layouts(main_input(signals)), read)
 
 
-def _trace(
-    onnx_model: ModelProto, layout: Layout, signals: list[ValueInfoProto], states: list[ValueInfoProto]
-) -> Reading:
-    graph = onnx_model.graph
-    with tracing(onnx_model, layout) as interpreter:
-        trace, scope = interpreter.trace, {}
-        signal_feeds = [layout.feed(value) for value in signals]
-        state_feeds = [layout.feed(value, timed=False) for value in states]
-        source = feed_signals(trace, signal_feeds, scope)
-        interpreter.passed.update(feed_states(trace, state_feeds, scope))
-        feed_others(trace, graph, layout, scope)
-        interpreter.run(graph, scope)
-
-        for layer in interpreter.layers:
-            for port in layer.ports:
-                require_readable(layer.node, port.state.after.fault)
-        outputs = {value.name: scope[value.name] for value in graph.output}
-        finals = [name for name, value in outputs.items() if _is_final_state(interpreter, value)]
-        if len(finals) == len(outputs):
-            finals = finals[1:]
-        head = read_head(trace, {name: value for name, value in outputs.items() if name not in finals})
-        carried = [port.state for layer in interpreter.layers for port in layer.ports]
-        model = lower(trace.terms, source, carried, head.term).with_info(no_output_reason=head.reason)
-        return Reading(
-            model,
-            interpreter,
-            layout,
-            source,
-            carried,
-            head.term,
-            signal_feeds,
-            state_feeds,
-            scope,
-            head.names,
-        )
-
-
-def _is_final_state(interpreter: Interpreter, value: Any) -> bool:
-    if not is_traced(value) or not interpreter.layers:
-        return False
-    steps = max(layer.steps for layer in interpreter.layers)
-    slots = [
-        interpreter.trace.slots(port.state.after) for layer in interpreter.layers for port in layer.ports
-    ]
-    return bool((value["time"] == steps - 1).all() and np.isin(value["slot"], np.concatenate(slots)).all())
-
-
-def returns_state(reading: Reading, feed: Feed) -> bool:
-    """Whether some output is the final value of this state input, element for element."""
-    trace, finals = reading.interpreter.trace, {}
-    for port in (port for layer in reading.interpreter.layers for port in layer.ports):
-        if port.given is None:
+def require_one_system(run: Run) -> None:
+    """All that passes from call to call must be the states of the layers, unchanged."""
+    inputs = [*run.states, *(run.signals if len(run.signals) > 1 else ())]
+    pairs = pair_by_name({feed.name: run.scope[feed.name].size for feed in inputs}, sizes(run.outputs))
+    for feed in inputs:
+        carrier = pairs.get(feed.name)
+        if feed in run.states:
+            alike = [name for name, value in run.outputs.items() if getattr(value, "shape", ()) == feed.shape]
+            # A lone output of the state's shape is the model's output, read from the last state.
+            carrier = carrier or (alike[-1] if alike and len(run.outputs) > 1 else None)
+        if not carrier or (feed in run.states and returns_state(run, feed)):
             continue
-        afters = trace.slots(port.state.after)[entries(port.template)]
-        finals.update(zip(port.given["slot"].ravel().tolist(), afters.ravel().tolist(), strict=True))
-    wanted = [finals.get(slot) for slot in reading.scope[feed.name]["slot"].ravel().tolist()]
+        if run.steps == 1:
+            raise NotOneSequence
+        if feed.time_axis is None:
+            raise changed_between_calls(feed.name, carrier)
+
+
+def changed_between_calls(state: str, carrier: str) -> InputError:
+    return InputError(
+        f"It carries {state!r} from call to call as {carrier!r}, by another rule than from step "
+        f"to step within a call. Export one step of the whole model. {ALONE}"
+    )
+
+
+def _is_final_state(run: Run, value: Any) -> bool:
+    if not is_traced(value) or not run.ports:
+        return False
+    last = max(port.steps for port in run.ports) - 1
+    slots = np.concatenate([run.trace.slots(port.state.after) for port in run.ports])
+    return bool((value["time"] == last).all() and np.isin(value["slot"], slots).all())
+
+
+def returns_state(run: Run, feed: Feed) -> bool:
+    """Whether some output is the final value of this state input, element for element."""
+    finals = {}
+    for port in run.ports:
+        if port.given is not None:
+            afters = run.trace.slots(port.state.after)[entries(port.template)]
+            finals.update(zip(port.given["slot"].flat, afters.flat, strict=True))
+    wanted = [finals.get(slot) for slot in run.scope[feed.name]["slot"].flat]
     return any(
-        _is_final_state(reading.interpreter, value) and value["slot"].ravel().tolist() == wanted
-        for value in (reading.scope[output] for output in reading.interpreter.output_names)
+        _is_final_state(run, value) and list(value["slot"].flat) == wanted for value in run.outputs.values()
     )

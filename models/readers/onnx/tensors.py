@@ -39,6 +39,10 @@ def is_traced(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.dtype == ELEMENT
 
 
+def is_constant(value: object) -> bool:
+    return not (is_traced(value) or isinstance(value, Unknown))
+
+
 def require_small(shape: Sequence[Any]) -> tuple[int, ...]:
     sizes = tuple(int(size) for size in shape)
     if prod(max(abs(size), 1) for size in sizes) > MAX_ELEMENTS:

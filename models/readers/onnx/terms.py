@@ -6,10 +6,9 @@ object, so "every time step does the same" is a test of identity.
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -22,7 +21,7 @@ from ...functions import Function
 from ...graph import Activation, Affine, Blend, Model, Product, Signal
 from ...nonlinearities import Nonlinearity
 
-MAX_TERMS = 100_000
+MAX_TERMS = 300_000
 
 Kind: TypeAlias = Literal["source", "linear", "sum", "apply", "product", "pick", "join", "delay", "opaque"]
 
@@ -43,6 +42,11 @@ class Term:
     fault: str | None
     """The first thing on the way to this term that the model graph cannot express."""
 
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        """The terms that lie side by side in this one."""
+        return self.operands if self.kind == "join" else (self,)
+
 
 @dataclass(frozen=True, eq=False)
 class Carried:
@@ -53,6 +57,8 @@ class Carried:
     before: Term
     after: Term
     initial: Array
+    blocks: tuple[int, ...] = ()
+    """The sizes of the blocks that are packed into it, if the file states them."""
 
 
 def subterms(roots: Iterable[Term], *, through_delays: bool = True) -> list[Term]:
@@ -73,12 +79,14 @@ class Terms:
 
     def __init__(self) -> None:
         self.known: dict[tuple[object, ...], Term] = {}
+        self.matrices: dict[tuple[object, ...], list[Array]] = {}
+        """One copy of each matrix, however many steps use it, filed by its shape and first row."""
         self.spoiled = False
         """Whether any term is opaque."""
 
     def make(self, kind: Kind, size: int, operands: Sequence[Term] = (), data: Any = None) -> Term:
-        is_array = isinstance(data, np.ndarray)
-        key = (kind, size, tuple(operands), hashlib.sha256(data.tobytes()).digest() if is_array else data)
+        identity = id(data) if kind == "linear" else data.tobytes() if kind in ("sum", "pick") else data
+        key = (kind, size, tuple(operands), identity)
         if key not in self.known:
             if len(self.known) >= MAX_TERMS:
                 raise InputError(
@@ -97,10 +105,13 @@ class Terms:
         self.spoiled = True
         return self.make("opaque", size, (), reason)
 
-    def linear(self, matrix: ArrayLike, term: Term) -> Term:
-        weights = np.asarray(matrix, np.float64)
-        if weights.shape[1:] != (term.size,):
-            raise ValueError(f"a matrix of shape {weights.shape} meets a vector of {term.size}")
+    def linear(self, matrix: np.ndarray, term: Term) -> Term:
+        if matrix.shape[1:] != (term.size,):
+            raise ValueError(f"a matrix of shape {matrix.shape} meets a vector of {term.size}")
+        alike = self.matrices.setdefault((matrix.shape, matrix[:1].astype(np.float64).tobytes()), [])
+        weights = next((known for known in alike if np.array_equal(known, matrix, equal_nan=True)), None)
+        if weights is None:
+            alike.append(weights := np.asarray(matrix, np.float64))
         return self.make("linear", len(weights), [term], weights)
 
     def sum(self, *parts: tuple[ArrayLike, Term], offset: ArrayLike = 0.0) -> Term:
@@ -135,6 +146,9 @@ class Terms:
             return self.gather(term.operands, np.cumsum([0, *sizes]), rows)
         return self.make("pick", len(rows), [term], rows)
 
+    def cut(self, term: Term, sizes: Sequence[int]) -> list[Term]:
+        return [self.pick(term, np.arange(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
+
     def gather(
         self, parts: Sequence[Term], starts: Sequence[int] | np.ndarray, positions: np.ndarray
     ) -> Term:
@@ -146,7 +160,7 @@ class Terms:
         )
 
     def join(self, terms: Sequence[Term]) -> Term:
-        parts = [part for term in terms for part in (term.operands if term.kind == "join" else [term])]
+        parts = [part for term in terms for part in term.parts]
         return parts[0] if len(parts) == 1 else self.make("join", sum(p.size for p in parts), parts)
 
     def rebuilt(self, term: Term, operands: Sequence[Term]) -> Term:
@@ -155,11 +169,9 @@ class Terms:
             return term
         if term.kind == "pick":
             return self.pick(operands[0], term.data)
-        return (
-            self.join(operands)
-            if term.kind == "join"
-            else self.make(term.kind, term.size, operands, term.data)
-        )
+        if term.kind == "join":
+            return self.join(operands)
+        return self.make(term.kind, term.size, operands, term.data)
 
     def substitute(self, roots: Sequence[Term], changes: Mapping[Term, Term]) -> list[Term]:
         images = dict(changes)

@@ -12,9 +12,10 @@ from onnx_files import node, noise, write
 from random_models import random_model
 
 from rnncert.models import InputError
-from rnncert.models.limits import MAX_NODES, MAX_UNITS
+from rnncert.models.limits import MAX_UNITS
 from rnncert.models.loading import load
 from rnncert.models.readers.onnx import onnx_layers, read_onnx
+from rnncert.models.readers.onnx.file import MAX_FILE_NODES
 from rnncert.models.writers.onnx import to_onnx
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -74,10 +75,10 @@ def test_weights_that_are_not_finite_are_refused(value, tmp_path):
 
 
 def test_limits(tmp_path):
-    chain = [node(f"v{i + 1} = Neg v{i}") for i in range(MAX_NODES)]
+    crowd = [node("x = Neg u")] * MAX_FILE_NODES
     for options, message in [
         ({"units": MAX_UNITS + 1}, "units"),
-        ({"before": [node("v0 = Neg u"), *chain, node(f"x = Neg v{MAX_NODES}")]}, "nodes"),
+        ({"before": crowd}, "nodes"),
         ({"before": [node("z = ConstantOfShape n"), node("x = Add u z")], "n": [10**6] * 3}, "elements"),
         ({"before": [node("x = Tile u n")], "n": [10**9, 1, 1]}, "elements"),
     ]:
