@@ -1,10 +1,7 @@
 """The one door to export: nothing leaves unless the checker has proved the weights as they are written."""
 
-import hashlib
-import io
 import os
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
@@ -22,7 +19,7 @@ from .results import Effort, ModelResult
 from .stored import CERTIFICATE_SUFFIX, save_certificate
 from .verdict import WarmStart, check_model, input_box
 
-Target: TypeAlias = Literal["onnx", "c", "casadi", "torch"]
+Target: TypeAlias = Literal["onnx", "onnx-step", "c", "casadi", "torch"]
 
 _SUFFIXES: dict[str, Target] = {".onnx": "onnx", ".c": "c", ".casadi": "casadi", ".pt": "torch"}
 
@@ -47,8 +44,9 @@ class _Draft(NamedTuple):
     model: Model
     """Exactly what the artifact computes."""
     artifact: Any
-    contents: Callable[[], dict[str, str | bytes]]
-    """By file suffix; "" is the export's own."""
+    contents: str | bytes
+    header: str | None = None
+    is_onnx: bool = False
 
 
 def export(
@@ -73,10 +71,9 @@ def export(
     original = load(source, options)
     original.require_output()
     box = input_box(original, input_range)
-    draft = _DRAFTS[target](original.with_info(input_range=box), path.stem if path else "model")
-    written = draft.model.with_info(path=original.info.path, part=None, file_sha256=None)
-    if target == "onnx":
-        written = written.with_info(file_sha256=hashlib.sha256(draft.artifact).hexdigest())
+    draft = _draft(original.with_info(input_range=box), target, path.stem if path else "model")
+    digest = draft.model.info.file_sha256 if draft.is_onnx else None
+    written = draft.model.with_info(path=original.info.path, part=None, file_sha256=digest)
     result = check_model(
         written, box, effort=effort, warm_start=warm_start, max_rate=max_rate, progress=progress
     )
@@ -84,10 +81,9 @@ def export(
         return Export(result, refusal)
     if path is None:
         return Export(result, artifact=draft.artifact)
-    files = _write(draft, result, path, target, original.info.path)
-    return Export(
-        replace(result, model=result.model.with_info(path=str(files[-2]))), None, files, draft.artifact
-    )
+    files = _write(draft, result, path, original.info.path)
+    result = replace(result, model=result.model.with_info(path=str(files[-2])))
+    return Export(result, None, files, draft.artifact)
 
 
 def _target(to: Target | None, path: Path | None) -> Target:
@@ -110,78 +106,53 @@ def _refusal(result: ModelResult, max_rate: float | None, max_gain: float | None
     return None
 
 
-def _write(
-    draft: _Draft, result: ModelResult, path: Path, target: Target, source: str | None
-) -> tuple[Path, ...]:
-    contents = {
-        path.with_suffix(suffix) if suffix else path: data for suffix, data in draft.contents().items()
-    }
+def _write(draft: _Draft, result: ModelResult, path: Path, source: str | None) -> tuple[Path, ...]:
+    header = path.with_suffix(".h") if draft.header else None
     # `verify` cannot read C, CasADi or a pickled module, so those get the same model beside them.
-    graph = [] if target == "onnx" else [path.with_name(f"{path.name}.model.json")]
+    graph = None if draft.is_onnx else path.with_name(f"{path.name}.model.json")
     certificate = path.with_name(path.name + CERTIFICATE_SUFFIX)
-    files = (*contents, *graph, certificate)
+    files = tuple(file for file in (path, header, graph, certificate) if file)
     if source is not None and Path(source).resolve() in [file.resolve() for file in files]:
         raise InputError(f"The export would replace its own source, {source}. Choose another path.")
-    for header in list(contents)[1:]:
-        if header.is_file() and b"written by rnncert" not in header.read_bytes()[:100]:
-            raise InputError(
-                f"The export would replace {header}, which it did not write. Choose another path."
-            )
+    if header and header.is_file() and b"written by rnncert" not in header.read_bytes()[:100]:
+        raise InputError(f"The export would replace {header}, which it did not write. Choose another path.")
     # The export itself comes last, so that it never stands there without its certificate.
     assert result.certificate is not None
     save_certificate(result.certificate, certificate)
-    for file in graph:
-        save(result.model, file)
-    for file, data in reversed(contents.items()):
-        write_atomically(file, data)
+    if graph:
+        save(result.model, graph)
+    if header and draft.header:
+        write_atomically(header, draft.header)
+    write_atomically(path, draft.contents)
     return files
 
 
-def _onnx_draft(model: Model, stem: str) -> _Draft:
-    from ..models.writers.onnx import to_onnx
+def _draft(model: Model, target: Target, stem: str) -> _Draft:
+    """Each writer is imported here, since most load a heavy package."""
+    match target:
+        case "onnx" | "onnx-step":
+            from ..models.writers.onnx import to_onnx, to_onnx_step
 
-    data = to_onnx(model)
-    with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "export.onnx")).write_bytes(data)
-        return _Draft(load(file), data, lambda: {"": data})
+            data = to_onnx(model) if target == "onnx" else to_onnx_step(model)
+            with tempfile.TemporaryDirectory() as folder:
+                (file := Path(folder, "export.onnx")).write_bytes(data)
+                return _Draft(load(file), data, data, is_onnx=True)
+        case "c":
+            from ..models.writers.c import c_name, to_c, to_c_header
 
+            model, name = single_precision(model), c_name(stem)
+            source = to_c(model, name)
+            return _Draft(model, source, source, to_c_header(model, name))
+        case "casadi":
+            from ..models.writers.casadi import casadi_file, to_casadi
 
-def _c_draft(model: Model, stem: str) -> _Draft:
-    from ..models.writers.c import c_name, to_c, to_c_header
+            model = single_precision(model)
+            function = to_casadi(model)
+            return _Draft(model, function, casadi_file(function))
+        case "torch":
+            from ..models.writers.torch import to_torch, torch_file
 
-    model = single_precision(model)
-    source = to_c(model, c_name(stem))
-    return _Draft(model, source, lambda: {"": source, ".h": to_c_header(model, c_name(stem))})
-
-
-def _casadi_draft(model: Model, stem: str) -> _Draft:
-    from ..models.writers.casadi import to_casadi
-
-    model = single_precision(model)
-    function = to_casadi(model)
-
-    def contents() -> dict[str, str | bytes]:
-        with tempfile.TemporaryDirectory() as folder:
-            function.save(str(file := Path(folder, "export.casadi")))
-            return {"": file.read_bytes()}
-
-    return _Draft(model, function, contents)
-
-
-def _torch_draft(model: Model, stem: str) -> _Draft:
-    from ..models.writers.torch import to_torch
-
-    # ONNX's recurrent nodes have torch's structure, so their rounded weights are the module's too.
-    model = single_precision(_onnx_draft(model, stem).model)
-    module = to_torch(model)
-
-    def contents() -> dict[str, str | bytes]:
-        import torch
-
-        torch.save(module, stream := io.BytesIO())
-        return {"": stream.getvalue()}
-
-    return _Draft(model, module, contents)
-
-
-_DRAFTS = {"onnx": _onnx_draft, "c": _c_draft, "casadi": _casadi_draft, "torch": _torch_draft}
+            # ONNX's recurrent nodes have torch's structure, so their rounded weights are the module's too.
+            model = single_precision(_draft(model, "onnx", stem).model)
+            module = to_torch(model)
+            return _Draft(model, module, torch_file(module))

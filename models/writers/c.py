@@ -110,8 +110,9 @@ class _Writer:
 
     def table(self, values: Array) -> str:
         name = f"table{len(self.tables)}"
-        entries = textwrap.fill(", ".join(map(_number, values.ravel())), 100)
-        self.tables.append(f"static const float {name}[] = {{\n{textwrap.indent(entries, '    ')}\n}};")
+        numbers = list(map(_number, values.ravel().tolist()))
+        lines = ",\n    ".join(", ".join(numbers[start : start + 6]) for start in range(0, len(numbers), 6))
+        self.tables.append(f"static const float {name}[] = {{\n    {lines}\n}};")
         return name
 
     def statements(self, signal: Signal) -> Iterator[str]:
@@ -121,7 +122,7 @@ class _Writer:
             case Affine():
                 yield _loop(node.size, f"{own} = {self.table(node.bias) + '[i]' if node.bias.any() else 0};")
                 for weight, source in zip(node.weights, node.sources, strict=True):
-                    yield _loop(node.size, self._accumulation(own, weight, source))
+                    yield self._accumulation(own, weight, source)
             case Activation():
                 yield _loop(node.size, f"{own} = {_expression(node.function, f's{node.source}[i]')};")
             case Product():
@@ -136,9 +137,10 @@ class _Writer:
         rows, columns = weight.shape
         if rows == columns and np.count_nonzero(weight) == np.count_nonzero(weight.diagonal()):
             factor = "" if (weight.diagonal() == 1).all() else f"{self.table(weight.diagonal())}[i] * "
-            return f"{own} += {factor}s{source}[i];"
-        entry = f"{self.table(weight)}[{columns}L * i + j]"
-        return f"for (int j = 0; j < {columns}; ++j) {own} += {entry} * s{source}[j];"
+            return _loop(rows, f"{own} += {factor}s{source}[i];")
+        # Column by column, no sum waits for the one before, and compilers can vectorise the inner loop.
+        column = _loop(rows, f"{own} += {self.table(weight.T)}[{rows}L * j + i] * s{source}[j];")
+        return f"for (int j = 0; j < {columns}; ++j) {column}"
 
 
 def _expression(function: Function, a: str) -> str:
@@ -167,7 +169,7 @@ def _loop(count: int, statement: str) -> str:
 
 def _number(value: float) -> str:
     """Hexadecimal, since C reads only those constants exactly."""
-    return re.sub(r"0*p", "p", float(value).hex()) + "f"
+    return float(value).hex().replace("0000000p", "p") + "f"
 
 
 def _quoted(names: tuple[str, ...]) -> str:

@@ -1,5 +1,7 @@
 """Write one step of a model as a CasADi function. `certify.export` is the door through which it leaves."""
 
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
@@ -33,6 +35,12 @@ def to_casadi(model: Model) -> Any:
     return casadi.Function(
         "step", [state, source], list(map(casadi.densify, results)), ["x", "u"], ["x_next", "y"]
     )
+
+
+def casadi_file(function: Any) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        function.save(str(file := Path(folder, "export.casadi")))
+        return file.read_bytes()
 
 
 def _apply(function: Function, value: Any) -> Any:

@@ -1,11 +1,8 @@
-"""Write a model as ONNX: native recurrent nodes for plain cells, and a Scan for any other graph.
-
-The file maps u of shape (time, batch, inputs) to y of shape (time, batch, outputs), in float32, from the
-model's initial state. `certify.export` is the door through which such a file leaves.
-"""
+"""Write a model as ONNX in float32, for a sequence or for one step. `certify.export` is the door for both."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import count
@@ -15,11 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from ..errors import InputError
 from ..functions import RELU, Function
 from ..graph import Activation, Affine, Blend, Model, Product, Signal, StateBlock, operands
 from ..metadata import ONNX_KEY, Metadata
 from ..recognise import PlainLayer, recognise
+from . import INITIAL_STATE_KEY
+from .rounding import single
+from .stock import stacked_gates
 
 OPSET, IR_VERSION = 17, 8
 
@@ -32,24 +31,43 @@ _NATIVE = {
 
 
 def to_onnx(model: Model) -> bytes:
-    model.require_output()
+    """From u (time, batch, inputs) to y (time, batch, outputs), starting from the model's initial state.
+
+    Plain cells become native recurrent nodes, and any other graph a Scan.
+    """
     try:
         graph = _Graph(model, "u", count())
         result = _write_layers(graph)
     except _NeedsScan:
         graph = _Graph(model, "u", count())
         result = _write_scan(graph)
-    graph.nodes.append(helper.make_node("Identity", [result], ["y"]))
-    ports = [
-        [_value(n, "time", "batch", size)] for n, size in [("u", model.input_size), ("y", model.output_size)]
+    inputs = [_value("u", "time", "batch", model.input_size)]
+    return _file(graph, inputs, [graph.output(result, "y", "time", "batch", model.output_size)])
+
+
+def to_onnx_step(model: Model) -> bytes:
+    """From (u, x) to (y, x_next), each with one row for each sample, in operators that any runtime has."""
+    graph = _Graph(model, "u", count())
+    for block, place in zip(model.states, model.state_slices, strict=True):
+        graph.names[block.signal] = graph.cut("x", place.start, place.stop, axis=1)
+    next_state = graph.concatenate([graph.signal(block.next) for block in model.states])
+    inputs = [_value("u", "batch", model.input_size), _value("x", "batch", model.state_size)]
+    outputs = [
+        graph.output(graph.signal(model.require_output()), "y", "batch", model.output_size),
+        graph.output(next_state, "x_next", "batch", model.state_size),
     ]
+    starts = [single(block.initial).tolist() for block in model.states]
+    return _file(graph, inputs, outputs, **{INITIAL_STATE_KEY: json.dumps(starts)})
+
+
+def _file(graph: _Graph, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto], **notes: str) -> bytes:
     file = helper.make_model(
-        helper.make_graph(graph.nodes, "rnncert", *ports, initializer=graph.constants),
+        helper.make_graph(graph.nodes, "rnncert", inputs, outputs, graph.constants),
         producer_name="rnncert",
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
     )
-    helper.set_model_props(file, {ONNX_KEY: Metadata.of(model).model_dump_json()})
+    helper.set_model_props(file, {ONNX_KEY: Metadata.of(graph.model).model_dump_json(), **notes})
     return file.SerializeToString()
 
 
@@ -77,13 +95,8 @@ def _write_layers(graph: _Graph) -> str:
 
 def _write_native(graph: _Graph, layer: PlainLayer) -> None:
     operator, order = _NATIVE[layer.kind]
-    weights, recurrent, bias = (
-        np.concatenate(part) for part in zip(*(layer.gates[n] for n in order), strict=True)
-    )
-    units = len(layer.blocks[0].initial)
-    inner_bias = np.zeros_like(bias)
-    inner_bias[-units:] = 0.0 if layer.inner_bias is None else layer.inner_bias
-    attributes: dict[str, Any] = {"hidden_size": units}
+    weights, recurrent, bias, inner_bias = stacked_gates(layer, order)
+    attributes: dict[str, Any] = {"hidden_size": recurrent.shape[1]}
     if operator == "GRU":
         attributes["linear_before_reset"] = int(layer.kind == "gru_after")
     if layer.activations == (RELU,):
@@ -135,16 +148,22 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, inputs, [result], **attributes))
         return result
 
-    def constant(self, values: ArrayLike, dtype: type = np.float32) -> str:
-        with np.errstate(over="ignore"):
-            array = np.asarray(values, dtype)
-        if not np.isfinite(array).all():
-            raise InputError("A weight is too large for float32. Rescale the model's signals.")
+    def output(self, source: str, name: str, *shape: str | int) -> ValueInfoProto:
+        self.nodes.append(helper.make_node("Identity", [source], [name]))
+        return _value(name, *shape)
+
+    def constant(self, values: ArrayLike) -> str:
+        return self._stored(single(values))
+
+    def integers(self, *values: int) -> str:
+        return self._stored(np.array(values, np.int64))
+
+    def _stored(self, array: np.ndarray) -> str:
         self.constants.append(numpy_helper.from_array(array, f"constant{next(self.numbers)}"))
         return self.constants[-1].name
 
-    def integers(self, *values: int) -> str:
-        return self.constant(values, np.int64)
+    def cut(self, source: str, start: int, stop: int, axis: int) -> str:
+        return self.node("Slice", source, *map(self.integers, (start, stop, axis)))
 
     def concatenate(self, parts: Sequence[str], axis: int = -1) -> str:
         return parts[0] if len(parts) == 1 else self.node("Concat", *parts, axis=axis)
@@ -179,8 +198,7 @@ class _Graph:
                 return self.node("Add", self.node("Mul", gate, names[node.kept]), fresh)
         if signal not in self.delayed:
             raise _NeedsScan
-        states = self.concatenate(self.delayed[signal], axis=0)
-        return self.node("Slice", states, self.integers(0), self.integers(-1), self.integers(0))
+        return self.cut(self.concatenate(self.delayed[signal], axis=0), 0, -1, axis=0)
 
     def _activation(self, function: Function, source: str) -> str:
         if function == RELU or function.kind != "clip":

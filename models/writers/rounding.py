@@ -28,8 +28,12 @@ def _rounded_node(node: Node) -> Node:
 
 
 def _rounded(values: ArrayLike) -> Array:
+    return frozen_array(single(values))
+
+
+def single(values: ArrayLike) -> np.ndarray:
     with np.errstate(over="ignore"):
-        single = np.asarray(values, dtype=np.float32)
-    if (np.isfinite(single) != np.isfinite(values)).any():
-        raise InputError("A weight is too large for single precision. Rescale the model's signals.")
-    return frozen_array(single)
+        rounded = np.asarray(values, np.float32)
+    if (np.isfinite(rounded) != np.isfinite(values)).any():
+        raise InputError("A weight is too large for float32. Rescale the model's signals.")
+    return rounded

@@ -1,5 +1,7 @@
 """Write a model as a module of stock torch layers. `certify.export` is the door through which it leaves."""
 
+import io
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from ..errors import InputError
 from ..functions import RELU, Function
 from ..graph import Activation, Affine, Blend, Model, Product, Signal, StateBlock
 from ..recognise import PlainLayer, recognise
+from .stock import stacked_gates
 
 _STOCK = {
     "elman": ("RNN", ["candidate"]),
@@ -35,6 +38,13 @@ def to_torch(model: Model) -> Any:
     writer = _Writer(model, layers, torch)
     writer.graph.output(writer.signal(model.require_output()).node)
     return torch.fx.GraphModule(writer.root, writer.graph).eval()
+
+
+def torch_file(module: Any) -> bytes:
+    import torch
+
+    torch.save(module, stream := io.BytesIO())
+    return stream.getvalue()
 
 
 class _Writer:
@@ -79,11 +89,8 @@ class _Writer:
 
     def _recurrence(self, layer: PlainLayer) -> Any:
         kind, order = _STOCK[layer.kind]
-        weight, recurrent, bias = (
-            np.concatenate(part) for part in zip(*map(layer.gates.__getitem__, order), strict=True)
-        )
-        units, inner = recurrent.shape[1], np.zeros_like(bias)
-        inner[-units:] = 0.0 if layer.inner_bias is None else layer.inner_bias
+        weight, recurrent, bias, inner = stacked_gates(layer, order)
+        units = recurrent.shape[1]
         options = {"nonlinearity": "relu"} if layer.activations == (RELU,) else {}
         module = getattr(self.torch.nn, kind)(weight.shape[1], units, batch_first=True, **options)
         self._fill(module, weight_ih_l0=weight, weight_hh_l0=recurrent, bias_ih_l0=bias, bias_hh_l0=inner)
@@ -119,11 +126,7 @@ class _Writer:
         return self.tracer.create_proxy("call_module", name, arguments, {})
 
     def _free_name(self, stem: str) -> str:
-        return next(
-            f"{stem}{index}"
-            for index in range(len(self.model.nodes))
-            if not hasattr(self.root, f"{stem}{index}")
-        )
+        return next(name for index in count() if not hasattr(self.root, name := f"{stem}{index}"))
 
     def _fill(self, module: Any, **arrays: Array) -> None:
         module.load_state_dict({name: self._tensor(array) for name, array in arrays.items()})

@@ -60,6 +60,13 @@ def test_exports_agree_with_the_model_and_carry_a_certificate(kind, suffix, tmp_
     assert load(done.files[-2]).feedthrough == model.feedthrough
 
 
+def test_one_step_in_onnx_carries_a_certificate(tmp_path):
+    done = export(random_model("stack", scale=0.15), "-1:1", to="onnx-step", path=tmp_path / "step.onnx")
+    file, certificate = done.files
+    assert [port.name for port in onnxruntime.InferenceSession(file).get_inputs()] == ["u", "x"]
+    assert verify(certificate, file).result.verdict == "proved"
+
+
 def test_c_in_single_precision_with_hostile_names(tmp_path):
     model = random_model("lstm", inputs=2, scale=0.2).with_info(
         input_names=("*/ oops", "??/"), output_names=("é\n#error\\",)
@@ -105,15 +112,6 @@ def test_torch_has_no_reset_before_gru():
 @pytest.mark.parametrize(("scale", "code"), [(0.2, 0), (5.0, 1)])
 def test_the_command(scale, code, tmp_path, capsys):
     save(random_model("rnn", scale=scale), tmp_path / "model.json")
-    arguments = [
-        "export",
-        str(tmp_path / "model.json"),
-        "--input-range",
-        "-1:1",
-        "--to",
-        "c",
-        "-o",
-        str(tmp_path / "out.c"),
-    ]
-    assert main(arguments) == code
+    options = ["--input-range", "-1:1", "--to", "c", "-o", str(tmp_path / "out.c")]
+    assert main(["export", str(tmp_path / "model.json"), *options]) == code
     assert (tmp_path / "out.c").exists() == (code == 0) == ("rnncert verify" in capsys.readouterr().out)

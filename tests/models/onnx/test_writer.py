@@ -13,7 +13,8 @@ from rnncert.models.loading import load
 from rnncert.models.recognise import recognise
 from rnncert.models.saved import from_saved, save
 from rnncert.models.simulation import rollout
-from rnncert.models.writers.onnx import to_onnx
+from rnncert.models.writers.onnx import to_onnx, to_onnx_step
+from rnncert.models.writers.rounding import single_precision
 
 NATIVE = {
     "rnn": ["RNN"],
@@ -65,6 +66,26 @@ def test_an_export_is_the_same_system(kind, units, inputs, feedthrough, tmp_path
     assert weight_count(again) == weight_count(model)
     assert sum(isinstance(n, Blend) for n in again.nodes) == sum(isinstance(n, Blend) for n in model.nodes)
     assert again.info.assumptions == ()
+
+
+@pytest.mark.parametrize("feedthrough", [True, False])
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_step_runs_sample_by_sample_and_reads_back_exactly(kind, feedthrough, tmp_path):
+    model = single_precision(started(random_model(kind, inputs=3, outputs=3, feedthrough=feedthrough)))
+    (path := tmp_path / "step.onnx").write_bytes(to_onnx_step(model))
+    onnx.checker.check_model(path, full_check=True)
+    inputs = np.random.default_rng(2).uniform(-1, 1, (2, 6, 3)).astype("f")
+    expected, session = rollout(model, inputs), onnxruntime.InferenceSession(path)
+    stored = json.loads(session.get_modelmeta().custom_metadata_map["rnncert.initial_state"])
+    state = np.tile(np.concatenate(stored, dtype="f"), (2, 1))
+    for k in range(6):
+        output, state = session.run(["y", "x_next"], {"u": inputs[:, k], "x": state})
+        np.testing.assert_allclose(output, expected.outputs[:, k], atol=1e-5)
+    again = load(path)
+    for found, wanted in zip(rollout(again, inputs), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-14)
+    assert (again.state_names, again.info.assumptions) == (model.state_names, ())
+    assert [layer.kind for layer in recognise(again)] == [layer.kind for layer in recognise(model)]
 
 
 def lstm_graph():
