@@ -21,8 +21,8 @@ SEEDS = range(5)
 
 def timed(model: Model, effort: SearchEffort = "quick", seed: int = 0) -> tuple[OrbitFindings, float]:
     inputs = Box(-np.ones(model.input_size), np.ones(model.input_size))
-    box, start = state_box(model, inputs), time.process_time()
-    return search_orbits(model, inputs, box, effort=effort, seed=seed), time.process_time() - start
+    box, start = state_box(model, inputs), time.perf_counter()
+    return search_orbits(model, inputs, box, effort=effort, seed=seed), time.perf_counter() - start
 
 
 def row(name: str, runs: Sequence[tuple[OrbitFindings, float]], floor: str = "") -> tuple[str, ...]:
@@ -58,7 +58,13 @@ def rows(cases: Path) -> Iterator[tuple[str, ...]]:
 
 
 def main() -> None:
-    header = ("models", "refuted", "floor less the slowest known equilibrium", "median CPU s", "most CPU s")
+    header = (
+        "models",
+        "refuted",
+        "floor less the slowest known equilibrium",
+        "median seconds",
+        "most seconds",
+    )
     print_table(header, rows(shared_folder() / "cases"))
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 
@@ -13,7 +14,10 @@ def main() -> int:
     failures = 0
     for name in sys.argv[1:] or benchmarks:
         print(f"## {name}\n", flush=True)
-        failures += subprocess.run([sys.executable, scripts[name]], check=False).returncode != 0
+        start = time.perf_counter()
+        failed = subprocess.run([sys.executable, scripts[name]], check=False).returncode != 0
+        print(f"{'Failed after' if failed else 'Took'} {time.perf_counter() - start:.0f} s.\n", flush=True)
+        failures += failed
     return failures
 
 

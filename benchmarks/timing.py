@@ -1,5 +1,6 @@
 """What the benchmarks share: timing, the reference cases and Markdown tables."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from resource import RUSAGE_CHILDREN, getrusage
 from typing import NamedTuple
 
 
@@ -39,11 +41,17 @@ def seconds_of(work: Callable[[], object]) -> float:
 def run_command(*arguments: object, environment: dict[str, str] | None = None) -> Run:
     """Run `rnncert` as a process of its own, and measure its wall time and peak memory."""
     command = [str(Path(sys.executable).with_name("rnncert")), *map(str, arguments)]
+    # A child's peak memory starts at its parent's, so a small process in between does the measuring.
+    report = subprocess.check_output(
+        [sys.executable, __file__, *command], env=os.environ | (environment or {})
+    )
+    return Run(*json.loads(report))
+
+
+def _measured(command: Sequence[str]) -> Run:
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | (environment or {}))
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, process.returncode)
+    exit_code = subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode
+    return Run(time.perf_counter() - start, getrusage(RUSAGE_CHILDREN).ru_maxrss / 1024, exit_code)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -55,3 +63,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
             flush=True,
         )
     print()
+
+
+if __name__ == "__main__":
+    print(json.dumps(_measured(sys.argv[1:])))
