@@ -88,7 +88,7 @@ class Run:
         tapes = self._share(pull_back, program, self._inputs, self._states, by_state, by_output, by_input)
         by_weight = None
         if self._weights is not None:
-            sums = [tape.work[program.weight_gradient].reshape(-1, self._width) for tape in tapes]
+            sums = [tape.work[program.weight_gradient].reshape(-1, self._width // 2) for tape in tapes]
             by_weight = np.sum([np.einsum("wl->w", lanes) for lanes in sums], axis=0)
         return self._untiled(by_state[:, :1])[..., 0, :], self._untiled(by_input), by_weight
 

@@ -85,11 +85,16 @@ def narrow_product(
 
 @emitted
 def outer_product(work: Pointer, out: Value, size: Value, left: Value, right: Value, columns: Value) -> None:
+    """Both halves of a vector go into one sum, as moving sums through the cache takes most of the time."""
+    half = work.halved()
+    first = Variable(out)
     with loop(0, size, work.lanes) as row:
-        factor = (work + left + row).load()
-        with loop(0, columns * work.lanes, work.lanes) as column:
-            total = work + out + row * columns + column
-            total.store(factor.times_plus((work + right + column).load(), total.load()))
+        low, high = ((half + left + row + lane).load() for lane in (0, half.lanes))
+        with loop(0, columns) as column:
+            total, operand = half + first.get() + column * half.lanes, half + right + column * work.lanes
+            partial = low.times_plus(operand.load(), total.load())
+            total.store(high.times_plus((operand + half.lanes).load(), partial))
+        first.set(first.get() + columns * half.lanes)
 
 
 @emitted

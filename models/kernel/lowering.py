@@ -27,7 +27,7 @@ class Program:
     pool: Floats
     weight_count: int
     weight_gradient: slice
-    """The part of the workspace that sums the weights' gradient, lane by lane."""
+    """The part of the workspace that sums the weights' gradient, in half a vector for each weight."""
 
     def load(self, weights: Floats | None = None) -> Tape:
         """A tape with a workspace of its own, and with other trainable weights if they are given."""
@@ -167,15 +167,15 @@ class _Lowering:
 
     def _weight_gradient(self, cotangents: list[int]) -> slice:
         code = self.code
-        start = code.slot(len(self.weights))
+        start, lanes = code.slot((len(self.weights) + 1) // 2), code.width // 2
         for signal, parts in self.positions.items():
             node = self.model.nodes[signal]
             assert isinstance(node, Affine)
             operands = [*(self.values[source] for source in node.sources), code.ones]
             for part, operand in zip(parts, operands, strict=True):
-                out, columns = start + part.start * code.width, (part.stop - part.start) // node.size
+                out, columns = start + part.start * lanes, (part.stop - part.start) // node.size
                 code.emit(Op.OUTER_PRODUCT, out, node.size, cotangents[signal], operand, columns=columns)
-        return slice(start, start + len(self.weights) * code.width)
+        return slice(start, start + len(self.weights) * lanes)
 
     def _apply(self, function: Function, size: int, operand: int, suffix: str = "") -> int:
         limits = (function.low, function.high) if function.kind == "clip" else ()

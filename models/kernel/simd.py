@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from llvmlite import ir
@@ -111,14 +111,19 @@ class Pointer:
     builder: Any
     code: Any
     element: Any
+    vector_bytes: int = VECTOR_BYTES
 
     @property
     def lanes(self) -> int:
-        return VECTOR_BYTES // (8 if isinstance(self.element, ir.DoubleType) else 4)
+        return self.vector_bytes // (8 if isinstance(self.element, ir.DoubleType) else 4)
 
     def __add__(self, offset: Value | int) -> Pointer:
         index = offset.code if isinstance(offset, Value) else _INDEX(offset)
-        return Pointer(self.builder, self.builder.gep(self.code, [index], inbounds=True), self.element)
+        return replace(self, code=self.builder.gep(self.code, [index], inbounds=True))
+
+    def halved(self) -> Pointer:
+        """The same position, with vectors of half the lanes."""
+        return replace(self, vector_bytes=self.vector_bytes // 2)
 
     def _vector(self) -> Any:
         return self.builder.bitcast(self.code, ir.VectorType(self.element, self.lanes).as_pointer())

@@ -26,7 +26,7 @@ class Op(IntEnum):
 
     WIDE_PRODUCT = 0  # out = c + (the matrix at b) @ a
     NARROW_PRODUCT = 1
-    OUTER_PRODUCT = 2  # out += a bᵀ, lane by lane
+    OUTER_PRODUCT = 2  # out += a bᵀ, in half as many lanes
     MULTIPLY_ADD = 3  # the rest are out = formula(a, b, c)
     BLEND = 4
     SIGMOID = 5
