@@ -1,51 +1,82 @@
-"""A gate over 50 models, as a whole process: searching for certificates, and verifying stored ones."""
+"""The gate over 1, 50 and 500 models, and the other commands at their extremes, as whole processes."""
 
 import json
-import resource
 import shutil
-import statistics
 import tempfile
+from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
 
-from timing import print_table, run_command, shared_folder
+from timing import Run, median_seconds, print_table, run_command, shared_folder
 
-MODELS = 50
+from rnncert.certify import check
+
+COUNTS = (1, 50, 500)
+MOST_IN_PYTHON = 50
 POLICY = 'models = ["models/*.onnx"]\ninput-range = "-1:1"\ncertificate = "certificates"\n'
+TANK = (Path(__file__).parents[1] / "examples" / "tank_gru.onnx", "--input-range=-1:1")
+EXTREMES = [
+    ("--version",),
+    ("check", "--help"),
+    ("reach", *TANK),
+    ("reach", *TANK, "--epsilon=1e-5"),
+    ("reach", *TANK, "--horizon=20000"),
+    ("reach", *TANK, "--horizon=20000", "--rate-limit=0.05"),
+    ("design", *TANK, "--q=1", "--r=1", "--s=2", "--m=1000000000"),
+]
 
 
-def measure(folder: Path, action: str, repeats: int) -> list[float]:
-    """The median wall seconds, CPU seconds and megabytes of runs in which every certificate met `action`."""
-    runs = []
-    for _ in range(repeats):
-        if action == "written":
-            shutil.rmtree(folder / "certificates", ignore_errors=True)
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        run = run_command("check", "--policy", folder / "rnncert.toml", "--json", folder / "out.json")
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        models = json.loads((folder / "out.json").read_text())["models"]
-        if run.exit_code or [model["certificate"]["action"] for model in models] != [action] * MODELS:
-            raise SystemExit(f"Not every model passed with its certificate {action}.")
-        cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-        runs.append((run.seconds, cpu, run.megabytes))
-    return [statistics.median(column) for column in zip(*runs, strict=True)]
+def cost(run: Run) -> str:
+    if run.exit_code:
+        raise SystemExit(f"A command ended with exit code {run.exit_code}.")
+    return f"{run.seconds:.2f} s, {run.megabytes:.0f} MB"
+
+
+def write_project(folder: Path, count: int) -> Path:
+    """Nothing is shared between the checks of two files, so copies cost what other models would."""
+    cases = sorted((shared_folder() / "cases" / "provable").glob("*.onnx"))
+    (folder / "models").mkdir(parents=True)
+    for number, case in enumerate(islice(cycle(cases), count)):
+        shutil.copyfile(case, folder / "models" / f"{number:03}-{case.name}")
+    (policy := folder / "rnncert.toml").write_text(POLICY)
+    return policy
+
+
+def gate(policy: Path, action: str, *flags: object, **environment: str) -> str:
+    """The cost of a run in which every certificate met `action`."""
+    report = policy.with_name("report.json")
+    spent = cost(run_command("check", "--policy", policy, "--json", report, *flags, environment=environment))
+    if {model["certificate"]["action"] for model in json.loads(report.read_text())["models"]} != {action}:
+        raise SystemExit(f"Not every certificate was {action}.")
+    return spent
+
+
+def gate_row(folder: Path, count: int) -> Iterator[object]:
+    policy = write_project(folder, count)
+    yield count
+    yield gate(policy, "written")
+    yield gate(policy, "verified")
+    yield gate(policy, "verified", *(f"--{kind}={folder / kind}" for kind in ("html", "markdown", "junit")))
+    if count > MOST_IN_PYTHON:
+        yield from ("", "")
+        return
+    yield gate(policy, "verified", NUMBA_CACHE_DIR=str(folder / "empty"))
+    yield f"{median_seconds(lambda: check(policy=policy), 1):.2f} s"
 
 
 def main() -> None:
-    cases = sorted((shared_folder() / "cases" / "provable").glob("*.onnx"))
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "models").mkdir()
-        (folder / "rnncert.toml").write_text(POLICY)
-        # Nothing is shared between the checks of two files, so copies cost what other models would.
-        for number, case in enumerate(islice(cycle(cases), MODELS)):
-            shutil.copyfile(case, folder / "models" / f"{number:02}-{case.name}")
-        settings = {
-            "searched, one process for each CPU": ("written", 1),
-            "stored certificates verified": ("verified", 5),
-        }
-        rows = ([label, *measure(folder, *setting)] for label, setting in settings.items())
-        print_table([f"{MODELS} models", "wall (s)", "CPU (s)", "largest process (MB)"], rows)
+    shared_folder()
+    run_command("reach", *TANK, "--rate-limit=0.05")  # Fills Numba's cache.
+    with tempfile.TemporaryDirectory() as folder:
+        stored = ["stored", "stored, with every report", "stored, empty Numba cache", "stored, in Python"]
+        rows = (list(gate_row(Path(folder, str(count)), count)) for count in COUNTS)
+        print_table(["models", "searched", *stored], rows)
+    print(
+        "Memory is that of the largest process. The command uses one for each CPU, and Python one in all.\n"
+    )
+    labels = (" ".join(word for word in words if word not in TANK) for words in EXTREMES)
+    rows = ((f"`{label}`", cost(run_command(*words))) for label, words in zip(labels, EXTREMES, strict=True))
+    print_table(["command, on a GRU of 4 units", "cost"], rows)
 
 
 if __name__ == "__main__":

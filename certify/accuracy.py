@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..models.simulation import respond
 WASHOUT = 50
 """The samples left out by default, or a fifth of the shortest experiment if that is less."""
 BINS = 20
+EXCERPT_SAMPLES = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +44,27 @@ class InputCoverage:
 
 
 @dataclass(frozen=True, eq=False)
+class Excerpt:
+    """A stretch of the longest experiment, from sample `first` on, to plot."""
+
+    first: int
+    measured: Array
+    predicted: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Accuracy:
-    data: Dataset
-    predictions: tuple[Array, ...]
-    """The model's outputs for each experiment, from its own initial state. Empty without output columns."""
+    samples: int
+    sample_time: float | None
     washout: int
     outputs: tuple[OutputFit, ...]
     inputs: tuple[InputCoverage, ...]
     inside: float
     """The samples with every input in the certified range, in percent."""
-
-    @property
-    def samples(self) -> int:
-        return sum(len(experiment.inputs) for experiment in self.data.experiments)
+    predictions: tuple[Array, ...] = field(repr=False)
+    """The outputs for each experiment, from the model's own initial state. `check` does not keep them."""
+    excerpt: Excerpt | None = field(repr=False)
+    """None without output columns."""
 
 
 def read_measurements(
@@ -115,16 +124,26 @@ def washout_for(data: Dataset, washout: int | None) -> int:
 def measure_accuracy(model: Model, data: Dataset, input_range: Box, washout: int | None = None) -> Accuracy:
     """Run the model freely on the measured inputs, and compare its outputs with the measured ones."""
     washout = washout_for(data, washout)
-    predictions, fits = (), ()
+    predictions, fits, excerpt = (), (), None
     if data.output_names:
         predictions = tuple(frozen_array(respond(model, e.inputs)[1]) for e in data.experiments)
         measured = np.concatenate([experiment.outputs[washout:] for experiment in data.experiments])
         predicted = np.concatenate([prediction[washout:] for prediction in predictions])
         fits = tuple(map(output_fit, data.output_names, measured.T, predicted.T))
+        excerpt = _excerpt(data, predictions, washout)
     inputs = np.concatenate([experiment.inputs for experiment in data.experiments])
     inside = (input_range.low <= inputs) & (inputs <= input_range.high)
     coverage = tuple(map(_coverage, data.input_names, inputs.T, inside.T, input_range.pairs()))
-    return Accuracy(data, predictions, washout, fits, coverage, 100 * float(inside.all(axis=1).mean()))
+    share = 100 * float(inside.all(axis=1).mean())
+    return Accuracy(len(inputs), data.sample_time, washout, fits, coverage, share, predictions, excerpt)
+
+
+def _excerpt(data: Dataset, predictions: tuple[Array, ...], washout: int) -> Excerpt:
+    longest = int(np.argmax([len(prediction) for prediction in predictions]))
+    # With a long washout, it moves on to where the error counts.
+    first = max(0, washout - EXCERPT_SAMPLES // 5)
+    runs = data.experiments[longest].outputs, predictions[longest]
+    return Excerpt(first, *(frozen_array(run[first : first + EXCERPT_SAMPLES]) for run in runs))
 
 
 def output_fit(name: str, measured: Array, predicted: Array) -> OutputFit:
@@ -140,5 +159,5 @@ def _coverage(name: str, values: Array, inside: np.ndarray, ends: tuple[float, f
     low, high = float(values.min()), float(values.max())
     overlap = max(0.0, min(high, ends[1]) - max(low, ends[0]))
     bins = np.minimum((values[inside] - ends[0]) / (ends[1] - ends[0]) * BINS, BINS - 1).astype(int)
-    shares = inside.mean(), overlap / (ends[1] - ends[0]), len(np.unique(bins)) / BINS
+    shares = inside.mean(), overlap / (ends[1] - ends[0]), np.count_nonzero(np.bincount(bins)) / BINS
     return InputCoverage(name, low, high, *(100 * float(share) for share in shares))

@@ -33,7 +33,7 @@ def weight_matrix(value: WeightLike, size: int, name: str) -> Array:
     except (TypeError, ValueError, EOFError):
         raise InputError(f"{label} is not a table of numbers. {_FORMS}") from None
     if entries.shape not in ((), (size,), (size, size)):
-        signals = "inputs" if name == "R" else "states"
+        signals = ("input" if name == "R" else "state") + "s" * (size != 1)
         raise InputError(
             f"{label} has {' × '.join(map(str, entries.shape))} entries, but the model has {size} {signals}. "
             f"Give one number, {size} for the diagonal, or a matrix of {size} × {size}."

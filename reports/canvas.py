@@ -12,7 +12,7 @@ from typing import Any, ParamSpec
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, NullLocator
 
 from .escaping import printable
 
@@ -81,7 +81,8 @@ def logarithmic(axes: Axes, name: str) -> None:
     axes.set(**{f"{name}scale": "log"})
     axis = getattr(axes, f"{name}axis")
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_formatter(NullFormatter())
+    # Minor ticks would take half of the time.
+    axis.set_minor_locator(NullLocator())
 
 
 def label(name: str) -> str:

@@ -34,6 +34,8 @@ _TYPESETTING = {
     r"λ\^\(?(k|2M\+2)\)?": r"λ<sup>\1</sup>",
     r"`(rnncert [a-z]+)`": r"<code>\1</code>",
 }
+MOST_PLOTTED = 10
+"""The models that get plots, each of which takes a quarter of a second and 90 kB."""
 _WORST_FIRST = ("error", "failed", "warning", "passed", "reported")
 
 
@@ -57,10 +59,14 @@ def to_html(result: CheckResult) -> str:
         finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
     )
     environment.filters["typeset"] = _typeset
+    models = wording.worst_first(result)
+    drawable = [model for model in models if model.result is not None]
     return environment.get_template("report.html").render(
         result=result,
         status=("passed", "failed", "error")[result.exit_code],
-        models=wording.worst_first(result),
+        models=models,
+        plotted=drawable[:MOST_PLOTTED],
+        unplotted=drawable[MOST_PLOTTED:],
         checked=_checked(result),
         gaps=_gaps(result),
         command=[shlex.quote(word) for word in result.command or ()],

@@ -20,7 +20,6 @@ from ..verification.certificate import RefutationCertificate
 from .canvas import BLUE, GREEN, GREY, ORANGE, PALE_BLUE, RED, Plot, label, legend, logarithmic, panels, plot
 
 MOST_PANELS = 6
-MOST_SAMPLES = 1500
 _PAIRS = 24
 _FAR = 1e12
 """Values beyond this are left out of a plot, whose axes they would break."""
@@ -76,14 +75,8 @@ def decay(result: ModelResult) -> tuple[Figure, str]:
     else:
         proved = result.verdict == "proved"
         bound = constants.mu * constants.rate ** shown.astype(float)
-        axes.plot(
-            shown,
-            bound,
-            color=ORANGE,
-            linewidth=2,
-            linestyle="-" if proved else "--",
-            label=f"{result.verdict} bound μλᵏ",
-        )
+        style = "-" if proved else "--"
+        axes.plot(shown, bound, style, color=ORANGE, linewidth=2, label=f"{result.verdict} bound μλᵏ")
         caption += " No pair can cross the bound." if proved else " A rare pair may cross the bound."
     axes.axhline(0.01, color=GREY, linestyle=":", label="99% forgotten")
     logarithmic(axes, "y")
@@ -130,26 +123,17 @@ def counterexample(result: ModelResult) -> tuple[Figure, str]:
 
 @plot
 def prediction(accuracy: Accuracy) -> tuple[Figure, str]:
-    experiment, predicted = max(
-        zip(accuracy.data.experiments, accuracy.predictions, strict=True), key=lambda pair: len(pair[1])
-    )
-    # With a long washout, the picture moves on to where the error counts.
-    first = max(0, accuracy.washout - MOST_SAMPLES // 5)
-    shown = np.arange(first, min(len(predicted), first + MOST_SAMPLES))
+    excerpt = accuracy.excerpt
+    assert excerpt is not None
+    shown = excerpt.first + np.arange(len(excerpt.measured))
     outputs = accuracy.outputs[:MOST_PANELS]
     figure, axes = panels([2.0 if len(outputs) == 1 else 1.3] * len(outputs))
     for index, (panel, output) in enumerate(zip(axes, outputs, strict=True)):
-        panel.plot(
-            shown,
-            _drawable(experiment.outputs[shown, index]),
-            color=ORANGE,
-            linewidth=1.8,
-            alpha=0.7,
-            label="measured",
-        )
-        panel.plot(shown, _drawable(predicted[shown, index]), color=BLUE, label="predicted, in free run")
+        measured, predicted = _drawable(excerpt.measured[:, index]), _drawable(excerpt.predicted[:, index])
+        panel.plot(shown, measured, color=ORANGE, linewidth=1.8, alpha=0.7, label="measured")
+        panel.plot(shown, predicted, color=BLUE, label="predicted, in free run")
         if accuracy.washout:
-            panel.axvspan(first, accuracy.washout, color=GREY, alpha=0.15, linewidth=0, label="washout")
+            panel.axvspan(shown[0], accuracy.washout, color=GREY, alpha=0.15, linewidth=0, label="washout")
         panel.set_ylabel(label(output.name))
         panel.margins(x=0)
     axes[-1].set_xlabel("sample")
@@ -179,7 +163,7 @@ def reachable(reach: Reachability) -> tuple[Figure, str]:
             panel.axvline(limit, color=GREEN)
         for (kind, box), colour in zip(boxes.items(), (PALE_BLUE, BLUE, GREY), strict=True):
             low, high = np.clip(box.pairs()[index], *view)
-            panel.barh(kind, high - low, left=low, height=0.6, color=colour)
+            panel.barh(kind, max(high - low, 0), left=low, height=0.6, color=colour)
         if (run := reach.violation) is not None and run.output == index:
             panel.plot(np.clip(run.value, *view), 1, "X", color=RED, markersize=9, label="violation")
         panel.set(xlim=view, xlabel=label(name))
@@ -233,15 +217,8 @@ def horizon(result: ModelResult, design: Design | None) -> tuple[Figure, str]:
     lengths = np.maximum(np.array(lengths, float), 0.5)
     figure, (axes,) = panels([1.9])
     axes.plot(gaps, lengths[:-1], color=BLUE, label="published least M")
-    axes.plot(
-        gap,
-        lengths[-1],
-        "o",
-        color=BLUE,
-        markersize=10,
-        fillstyle="none",
-        label=f"this model, λ = {rate_text(constants.rate)}",
-    )
+    own = f"this model, λ = {rate_text(constants.rate)}"
+    axes.plot(gap, lengths[-1], "o", color=BLUE, markersize=10, fillstyle="none", label=own)
     if design is not None and design.m_min is not None:
         axes.plot(gap, max(design.m_min, 0.5), "D", color=GREEN, label=f"least M shown, {design.m_min:,}")
     if design is not None and design.m is not None and design.m != design.m_min:

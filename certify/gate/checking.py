@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...models.box import RangeLike
@@ -17,11 +16,12 @@ from ...models.progress import Progress, silent
 from ..results import Effort, Requirement
 from . import findings
 from .examination import unchecked
-from .plan import Job, Target, list_targets, prepare
+from .jobs import Job, JobReader
 from .policy import Policy, find_policy, read_policy
-from .results import CertificateFile, CheckResult, Finding, ModelCheck
+from .results import CheckResult, Finding, ModelCheck
 from .settings import Settings, parse_settings
 from .store import store
+from .targets import Target, list_targets
 from .workers import run_jobs
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def check(
-    models: ModelSource | Sequence[ModelSource] | None = None,
+    models: ModelSource | Iterable[ModelSource] | None = None,
     input_range: RangeLike | None = None,
     *,
     require: Requirement | None = None,
@@ -62,36 +62,39 @@ def check(
     """
     if jobs < 1:
         raise InputError(f"`jobs` cannot be {jobs}. Give a number of processes from 1.")
-    if isinstance(models, list | tuple) and not models:
+    several = isinstance(models, list | tuple | Iterator)
+    sources: list[Any] = list(models) if several else [] if models is None else [models]
+    if several and not sources:
         raise InputError("The list of models is empty. Name a model, or pass none to run the policy.")
-    alone = models is not None and not isinstance(models, list | tuple)
-    sources: list[Any] = [models] if alone else list(models or ())  # pyright: ignore[reportArgumentType]
     named = {"input_range": input_range, "require": require, "effort": effort, "data": data}
     stated = parse_settings(named | {"certificate": certificate, "options": options} | settings)
-    from_files = all(isinstance(source, str | os.PathLike) for source in sources)
     rules = _policy(policy, sources)
     targets = list_targets(sources, stated, rules, policy_must_cover=policy is not True)
 
+    reader = JobReader(stated)
     prepared: list[Job | ModelCheck] = []
 
     def ready() -> Iterator[Job]:
         for target in targets:
             progress(f"Reading {target.name}", len(prepared) / len(targets))
-            prepared.append(job := _prepared(target, stated))
+            prepared.append(job := _read(reader, target))
             if isinstance(job, Job):
                 yield job
 
     done = run_jobs(
-        ready(), len(targets), jobs=jobs, scheduler=scheduler, executor=executor, progress=progress
+        ready(),
+        len(targets),
+        _with_certificate,
+        jobs=jobs,
+        scheduler=scheduler,
+        executor=executor,
+        progress=progress,
     )
-    checks = tuple(
-        _with_certificate(done[job], job, target.certificate) if isinstance(job, Job) else job
-        for target, job in zip(targets, prepared, strict=True)
-    )
-    if alone and len(checks) == 1 and checks[0].result is None:
+    checks = tuple(done[job] if isinstance(job, Job) else job for job in prepared)
+    if models is not None and not several and len(checks) == 1 and checks[0].result is None:
         raise InputError(checks[0].error)
     applied = rules if any(target.from_policy for target in targets) else None
-    return CheckResult(checks, applied, _command(sources, stated, policy) if from_files else None)
+    return CheckResult(checks, applied, _command(sources, stated, policy))
 
 
 def _policy(policy: str | os.PathLike[str] | bool, sources: Sequence[object]) -> Policy | None:
@@ -101,21 +104,20 @@ def _policy(policy: str | os.PathLike[str] | bool, sources: Sequence[object]) ->
     return find_policy() if policy and could_apply else None
 
 
-def _prepared(target: Target, stated: Settings) -> Job | ModelCheck:
+def _read(reader: JobReader, target: Target) -> Job | ModelCheck:
     try:
-        return prepare(target, stated)
+        return reader.read(target)
     except Exception as error:
         return unchecked(target.name, target.settings, error)
 
 
-def _with_certificate(checked: ModelCheck, job: Job, path: Path | None) -> ModelCheck:
-    """Store new evidence. Only the calling process writes files."""
-    if path is None or checked.result is None:
+def _with_certificate(job: Job, checked: ModelCheck) -> ModelCheck:
+    """Store new evidence at once, for an interrupted run to keep. Only the calling process writes files."""
+    if job.stored is None or checked.result is None or (file := checked.certificate_file) is None:
         return checked
-    file = checked.certificate_file or CertificateFile(path, "none")
     evidence = checked.result.certificate
     try:
-        if evidence is not None and (job.stored is None or evidence != job.stored.certificate):
+        if evidence is not None and evidence != job.stored.certificate:
             file = store(file, evidence)
         finding = findings.certificate(file)
     except InputError as error:
@@ -126,7 +128,7 @@ def _with_certificate(checked: ModelCheck, job: Job, path: Path | None) -> Model
 def _command(
     sources: Sequence[Any], stated: Settings, policy: str | os.PathLike[str] | bool
 ) -> tuple[str, ...] | None:
-    if (flags := stated.flags()) is None:
+    if (flags := stated.flags()) is None or not all(isinstance(one, str | os.PathLike) for one in sources):
         return None
     if policy is not True:
         flags.append("--no-policy" if policy is False else f"--policy={os.fspath(policy)}")

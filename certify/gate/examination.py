@@ -9,10 +9,10 @@ from ...models.errors import InputError
 from ...models.progress import Progress, silent
 from ..advice import advise
 from ..results import ModelResult
-from ..stored import verify
+from ..reuse import confirm
 from . import findings
 from .failures import explain
-from .plan import Job
+from .jobs import Job
 from .results import CertificateFile, Finding, ModelCheck
 from .settings import REACH_SETTINGS, Settings
 
@@ -44,6 +44,8 @@ def _examine(job: Job, progress: Progress) -> ModelCheck:
         from ..accuracy import measure_accuracy
 
         accuracy = measure_accuracy(job.model, job.data, job.input_range, settings.washout)
+        # A long prediction for each of many models would fill the memory. The report needs only the excerpt.
+        accuracy = replace(accuracy, predictions=())
         found += findings.accuracy(accuracy, job.model, settings)
     if settings.safe_outputs is not None:
         try:
@@ -77,15 +79,15 @@ def _verdict(job: Job, progress: Progress) -> tuple[ModelResult, CertificateFile
     stored, settings = job.stored, job.settings
     if stored is None:
         return _search(job, progress), None
-    if stored.certificate is None or stored.mismatch is not None:
-        return _search(job, progress), CertificateFile(stored.path, "none", stored.mismatch)
-    verification = verify(stored.certificate, job.model, progress=progress)
-    if (held := verification.result) is None:
-        stale = None if verification.holds else f"it does not hold ({verification.reason})"
+    held, stale = None, stored.fault
+    if stored.certificate is not None:
+        held, stale = confirm(stored.certificate, job.model, job.input_range, progress)
+    if held is None:
         return _search(job, progress), CertificateFile(stored.path, "none", stale)
 
-    too_loose = held.verdict == "proved" and not _within_limits(held, settings)
-    if too_loose or settings.around is not None or settings.second_solver is not None:
+    proved = held.verdict == "proved"
+    too_loose = proved and not _within_limits(held, settings)
+    if too_loose or (settings.around is not None and not proved) or settings.second_solver is not None:
         searched = _search(job, progress)
         if too_loose and searched.verdict == "proved" and _within_limits(searched, settings):
             return searched, CertificateFile(stored.path, "none", "its constants are above the limits")

@@ -89,7 +89,7 @@ def accuracy(measured: Accuracy, model: Model, settings: Settings) -> list[Findi
     least = min(signal.coverage for signal in measured.inputs)
     covered = ("of the certified range is spanned by the data", "The data cover the certified range")
     found.append(_share("data-coverage", covered, evidence, least, settings.min_coverage, False))
-    own, theirs = model.info.sample_time, measured.data.sample_time
+    own, theirs = model.info.sample_time, measured.sample_time
     if own and theirs and abs(theirs / own - 1) > _SAMPLE_TIME_TOLERANCE:
         evidence = f"The data's sample time is {theirs:.6g}, but the model's is {own:.6g}"
         found.append(Finding("sample-time", "warning", "The data have the model's sample time", evidence))

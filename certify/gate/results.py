@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -53,15 +53,15 @@ class ModelCheck:
     """`result` is None if the model could not be checked; the finding "read" then says why."""
 
     name: str
-    settings: Settings
+    settings: Settings = field(repr=False)
     findings: tuple[Finding, ...]
-    result: ModelResult | None = None
+    result: ModelResult | None = field(default=None, repr=False)
     range_source: RangeSource | None = None
     accuracy: Accuracy | None = None
     data_files: tuple[tuple[Path, str], ...] = ()
     """Each data file with its SHA-256."""
-    reach: Reachability | None = None
-    design: Design | None = None
+    reach: Reachability | None = field(default=None, repr=False)
+    design: Design | None = field(default=None, repr=False)
     certificate_file: CertificateFile | None = None
 
     @property
@@ -89,7 +89,7 @@ class CheckResult:
     """True only if every model met every requirement."""
 
     models: tuple[ModelCheck, ...]
-    policy: Policy | None = None
+    policy: Policy | None = field(default=None, repr=False)
     command: tuple[str, ...] | None = None
     """The command line that gives the same result, unless a model or the data came from memory."""
 

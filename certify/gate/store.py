@@ -1,4 +1,4 @@
-"""Certificates kept beside a project: where they go, whether they still apply, and how they are replaced."""
+"""Certificates kept beside a project: where they go, and how they are replaced."""
 
 from __future__ import annotations
 
@@ -8,10 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
-from ...models.box import Box
 from ...models.errors import InputError
 from ...models.files import write_atomically
-from ...models.graph import Model
 from ...verification.certificate import Certificate
 from ..stored import CERTIFICATE_SUFFIX, load_certificate, save_certificate
 from .results import CertificateFile
@@ -19,11 +17,11 @@ from .results import CertificateFile
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """What a certificate file holds. `mismatch` says why that is not about this model and range."""
+    """What a certificate file holds, if anything. `fault` says why a certificate in it cannot be read."""
 
     path: Path
-    certificate: Certificate | None
-    mismatch: str | None
+    certificate: Certificate | None = None
+    fault: str | None = None
 
 
 def certificate_path(store: str, model: Path, layer: str | None, *, shared: bool) -> Path:
@@ -38,26 +36,19 @@ def certificate_path(store: str, model: Path, layer: str | None, *, shared: bool
     return path.with_name(f"{path.stem}.{name.replace(os.sep, '.')}{path.suffix}") if shared else path
 
 
-def read_stored(path: Path, model: Model, input_range: Box) -> Stored | None:
-    """None if there is nothing to read. A file that was never a certificate is refused, and left alone."""
+def read_stored(path: Path) -> Stored:
+    """A file that was never a certificate is refused, and left alone."""
     if not path.is_file() or path.stat().st_size == 0:
-        return None
+        return Stored(path)
     try:
-        certificate = load_certificate(path)
+        return Stored(path, load_certificate(path))
     except InputError as error:
         with path.open("rb") as file:
             if b'"model_hash"' in file.read(4096):
-                return Stored(path, None, f"it cannot be read ({str(error).removeprefix(f'{path}: ')})")
+                return Stored(path, fault=f"it cannot be read ({str(error).removeprefix(f'{path}: ')})")
         raise InputError(
             f"{path} exists and is not a certificate, so it was left alone. Choose another --certificate."
         ) from error
-    if certificate.model_hash != model.digest:
-        return Stored(path, certificate, "it was made for other weights")
-    # A narrower claim has a range of its own, and never stands in for a search.
-    if certificate.input_range != input_range.pairs() and certificate.verdict != "proved-around":
-        ends = ",".join(f"{low:.12g}:{high:.12g}" for low, high in certificate.input_range)
-        return Stored(path, certificate, f"it was made for the input range {ends}")
-    return Stored(path, certificate, None)
 
 
 def store(file: CertificateFile, certificate: Certificate) -> CertificateFile:

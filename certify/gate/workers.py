@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from ...models.errors import InputError
 from ...models.progress import Progress
 from .examination import examine, unchecked
-from .plan import Job
+from .jobs import Job
 from .results import ModelCheck
 
 CONNECT_SECONDS = 10
@@ -22,46 +24,41 @@ MANY = 24
 def run_jobs(
     work: Iterable[Job],
     count: int,
+    finish: Callable[[Job, ModelCheck], ModelCheck],
     *,
     jobs: int,
     scheduler: str | None,
     executor: Executor | None,
     progress: Progress,
 ) -> dict[Job, ModelCheck]:
-    """Check each of at most `count` jobs. Workers start while the caller still reads the later ones."""
-    kept: list[Job] = []
-    if executor is not None:
-        opened = nullcontext(executor)
-    elif scheduler is not None:
-        opened = _dask_executor(scheduler)
-    elif jobs > 1 and count >= MANY:
-        opened = _process_pool(jobs)
+    """Check each of at most `count` jobs, and pass each answer through `finish` here as it arrives."""
+    if executor is not None or scheduler is not None or (jobs > 1 and count >= MANY):
+        # Workers start while the later jobs are still being read.
+        kept, sent = [], work
     else:
         kept = list(work)
-        work = [job for job in kept if not job.light]
-        if min(jobs, len(work)) > 1:
-            kept, opened = [job for job in kept if job.light], _process_pool(min(jobs, len(work)))
-        else:
-            work, opened = [], nullcontext(Executor())
+        heavy = [job for job in kept if not job.light]
+        sent = heavy if jobs > 1 and len(heavy) > 1 else []
+        kept = [job for job in kept if job not in sent]
 
     done: dict[Job, ModelCheck] = {}
     futures: dict[Future[ModelCheck], Job] = {}
 
     def step(job: Job, task: str, share: float) -> None:
-        progress(
-            f"{job.name}: {task}" if count > 1 else task, (len(done) + share) / (len(kept) + len(futures))
-        )
+        total = len(kept) + len(futures)
+        progress(f"{job.name}: {task}" if count > 1 else task, (len(done) + share) / total)
 
-    with opened as pool:
+    with _pool(min(jobs, count), scheduler, executor) if sent else nullcontext(Executor()) as pool:
         try:
-            for job in work:
+            for job in sent:
                 futures[_submit(pool, job)] = job
             for job in kept:
-                done[job] = examine(job, partial(step, job))
+                done[job] = finish(job, examine(job, partial(step, job)))
             if futures:
                 progress("Checking the models", len(done) / count)
             for future in as_completed(futures):
-                done[futures[future]] = _outcome(future, futures[future])
+                job = futures[future]
+                done[job] = finish(job, _outcome(future, job))
                 progress(f"Checked {len(done)} of {count} models", len(done) / count)
         finally:
             for future in futures:
@@ -87,16 +84,26 @@ def _outcome(future: Future[ModelCheck], job: Job) -> ModelCheck:
         return unchecked(job.name, job.settings, InputError(f"{cause} Run it again with --jobs 1."))
 
 
-def _process_pool(processes: int) -> Executor:
+def _pool(
+    processes: int, scheduler: str | None, executor: Executor | None
+) -> AbstractContextManager[Executor]:
+    if executor is not None:
+        return nullcontext(executor)
+    if scheduler is not None:
+        return _dask_executor(scheduler)
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    # A fork would copy the locks of BLAS and torch threads.
-    return ProcessPoolExecutor(processes, get_context("spawn"), _end_quietly_on_interrupt)
+    # A fork would copy the locks of BLAS and torch threads. Processes start only as jobs need them.
+    return ProcessPoolExecutor(processes, get_context("spawn"), _start_worker)
 
 
-def _end_quietly_on_interrupt() -> None:
+def _start_worker() -> None:
+    # Ctrl-C is the caller's to report.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # As in the command line: the collector need not walk what the imports made.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -79,6 +79,8 @@ def test_exit_codes(verdict, flags, code, capsys):
         ([*CHECK, "--certificate", "a.onnx"], "not a certificate"),
         ([*CHECK, "--frobnicate"], "No such option"),
         (["verify", "a.onnx", "a.onnx"], "not a valid certificate"),
+        (["verify", "a.onnx", "c.json"], "The certificate comes first"),
+        ([*CHECK, "--json", "-"], "Name a file"),
         (["chek"], "Did you mean 'check'?"),
         (["--", "check"], "command first"),
         ([], "Usage"),

@@ -1,16 +1,18 @@
 import json
+import pickle
 import socket
 from concurrent.futures import Executor, Future
 from pathlib import Path
 
+import numpy as np
 import pytest
 from gate_models import elman, measurements, model_that_is, save, save_data
 
-from rnncert.certify import verdict
+from rnncert.certify import accuracy, verdict
 from rnncert.certify.gate import workers
 from rnncert.certify.gate.checking import check
 from rnncert.models import InputError
-from rnncert.reports import to_json
+from rnncert.reports import html, to_html, to_json, to_text
 
 
 @pytest.fixture
@@ -95,3 +97,39 @@ def test_progress_only_moves_forward_across_models(run):
     first = [share for task, share in shares if task.startswith("a.onnx")]
     last = [share for task, share in shares if task.startswith("c.onnx")]
     assert 0 <= min(first) <= max(first) <= 0.5 <= min(last) <= max(last) <= 1
+
+
+def test_the_text_puts_the_worst_first_and_names_it_last(run):
+    lines = to_text(run()).splitlines()
+    leads = [line.split(":")[0] for line in lines if ".onnx" in line and not line.startswith(" ")]
+    assert leads == ["ERROR", "REFUTED", "PROVED", "Not passed"]
+    assert lines[-1] == "Not passed: b.onnx, c.onnx."
+
+
+def test_only_the_worst_models_are_plotted(run, monkeypatch):
+    monkeypatch.setattr(html, "MOST_PLOTTED", 1)
+    page = to_html(run())
+    assert ('data-plot="counterexample"' in page, 'data-plot="decay"' in page) == (True, False)
+    assert page.count("<h3>Evidence") == 2
+
+
+def test_shared_data_are_read_once_and_not_kept_for_each_model(monkeypatch):
+    reads, read = [], accuracy.read_signals
+    monkeypatch.setattr(accuracy, "read_signals", lambda *a, **k: reads.append(a) or read(*a, **k))
+    plain = [elman([[1.0]], [[weight]]) for weight in (0.1, 0.2, 0.3)]
+    renamed = plain[0].with_info(output_names=("z",))
+    signal = np.sin(np.arange(100_000.0))
+    result = check(iter([*plain, renamed]), "-1:1", data={"u": signal, "y": np.tanh(signal), "z": -signal})
+    assert len(reads) == 2
+    assert [model.accuracy.outputs[0].fit > 0 for model in result.models] == [True, True, True, False]
+    assert len(pickle.dumps([model.accuracy for model in result.models])) < signal.nbytes
+
+
+def test_an_interrupted_run_keeps_the_certificates_that_it_found(run):
+    def interrupt(task, share):
+        if task.startswith("c.onnx"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(certificate="evidence/", progress=interrupt)
+    assert [path.name for path in Path("evidence").iterdir()] == ["a.onnx.cert.json"]

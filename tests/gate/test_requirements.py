@@ -160,7 +160,7 @@ def test_another_sample_time_is_a_warning():
         ({"data": measurements(HALF), "washout": 299}, "leaves too little"),
         ({"data": {"u": np.ones(9)}, "inputs": "u", "input_range": None}, "constant in the data"),
         ({"safe_outputs": "0:1,0:1"}, "has 2 intervals"),
-        ({"nmpc_q": [1, 2], "nmpc_r": 1, "nmpc_s": 3}, "has 1 states"),
+        ({"nmpc_q": [1, 2], "nmpc_r": 1, "nmpc_s": 3}, "has 1 state[.]"),
         ({"max_lamda": 0.9}, "Did you mean `max_lambda`"),
     ],
 )
