@@ -65,8 +65,6 @@ def read_start(
     """A state's stored initial value, or zero and the part of the `passed` inputs that it starts from."""
     slots = entries(template)
     initial = np.zeros(slots.max() + 1)
-    if given is None:
-        return initial, None
     if not is_constant(given):
         parts = [] if isinstance(given, Unknown) else subterms([trace.term(given["slot"])])
         if not parts or not all(part in passed or part.kind in ("pick", "join") for part in parts):

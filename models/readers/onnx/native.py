@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -57,22 +58,12 @@ def run_native(interpreter: Interpreter, node: NodeProto, scope: Scope) -> list[
         histories = _unroll(trace, cell, sequence, given)
     else:
         source = _step_term(trace, node, sequence, interpreter.steps)
-        if not interpreter.stepping:
-            befores = [trace.terms.source("state", zero.shape[-1]) for zero in zeros]
-        elif steps == 1:
-            befores = [_step_term(trace, node, start, 1) for start in given]
+        if interpreter.stepping:
+            afters = _updated(trace, cell, source, *_given_states(trace, node, given, steps))
         else:
-            raise InputError(
-                f"Within one step of the model, {describe(node)} runs {steps} steps of its own. {ALONE}"
-            )
-        afters = _updated(trace, cell, source, *befores)
-        for index, block in enumerate(cell.states if not interpreter.stepping else ()):
-            template = trace.fill(befores[index], zeros[index].shape, 0, 1)
-            initial, start = read_start(trace, node, starts[index], template, interpreter.passed)
-            state = Carried(layer_name(node), block.name, befores[index], afters[index], initial)
-            interpreter.ports.append(
-                Port(node, steps, state, turned(template), start, _FIRST_STATE + index, 1 + index)
-            )
+            ports = _ports(interpreter, node, cell, source, given, sequence.shape)
+            interpreter.ports += [replace(port, template=turned(port.template)) for port in ports]
+            afters = [port.state.after for port in ports]
         histories = [trace.fill(after, (steps, 1, samples, after.size), 0, 2) for after in afters]
     hidden = histories[0].transpose(2, 0, 1, 3) if batch_first else histories[0]
     return [hidden, *(turned(history[-1]) for history in histories)]
@@ -88,6 +79,30 @@ def require_stored(node: NodeProto, weights: Sequence[Any]) -> None:
 def _updated(trace: Trace, cell: Model, source: Term, *states: Term) -> list[Term]:
     terms = trace.terms.inline(cell, source, states)
     return [terms[block.next] for block in cell.states]
+
+
+def _given_states(trace: Trace, node: NodeProto, starts: list[Tensor], steps: int) -> list[Term]:
+    """Within one step of the model, a node of one step is a plain function of its initial states."""
+    if steps != 1:
+        raise InputError(
+            f"Within one step of the model, {describe(node)} runs {steps} steps of its own. {ALONE}"
+        )
+    return [_step_term(trace, node, start, 1) for start in starts]
+
+
+def _ports(
+    interpreter: Interpreter, node: NodeProto, cell: Model, source: Term, starts: list[Tensor], shape: Any
+) -> list[Port]:
+    """New states of the model, one for each of the cell's."""
+    trace, (steps, samples, _), ports = interpreter.trace, shape, []
+    befores = [trace.terms.source("state", len(block.initial)) for block in cell.states]
+    afters = _updated(trace, cell, source, *befores)
+    for index, (block, before, after) in enumerate(zip(cell.states, befores, afters, strict=True)):
+        template = trace.fill(before, (1, samples, before.size), 0, 1)
+        initial, given = read_start(trace, node, starts[index], template, interpreter.passed)
+        state = Carried(layer_name(node), block.name, before, after, initial)
+        ports.append(Port(node, steps, state, template, given, _FIRST_STATE + index, 1 + index))
+    return ports
 
 
 def _unroll(trace: Trace, cell: Model, sequence: Tensor, starts: list[Tensor]) -> list[Tensor]:

@@ -19,7 +19,8 @@ from .readings import Reading
 from .replay import replay
 from .sequences import NotOneSequence, is_recurrent, read_sequence, require_one_system
 from .steps import close_loop, read_function, read_step, stored_blocks
-from .unrolled import looks_unrolled, may_hide_a_cell, read_unrolled
+from .unrolled import read_unrolled
+from .wiring import looks_unrolled, may_hide_a_cell
 
 
 @contextmanager

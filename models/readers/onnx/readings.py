@@ -35,6 +35,8 @@ class Run(Interpreter):
         """The graph's inputs that make up the model's input u."""
         self.states: Sequence[Feed] = ()
         """The graph's inputs that hand in a state."""
+        self.early: dict[str, Any] = {}
+        """In an unrolled graph, the values that are its states at an early step, in the model's terms."""
 
     @property
     def outputs(self) -> dict[str, Any]:

@@ -50,13 +50,21 @@ class Roller:
                 self.updates[form] = self.roll(earlier, time - lag)
         return self.terms.substitute([term], states)[0]
 
+    @property
+    def first_regular_step(self) -> int:
+        """Before it, the initial state stands in for earlier values."""
+        return 1 + max(map(len, self.lines.values()), default=0)
+
+    def update_of(self, term: Term) -> Term | None:
+        """If a term is a state at some step, the same value in terms of the states before."""
+        return self.updates.get(self._form(term))
+
     def finish(self) -> list[Carried]:
         """The states, once every step but the first few is seen to have the same form."""
-        longest = max(map(len, self.lines.values()), default=0)
-        pending = list(self.seen)
+        regular, pending = self.first_regular_step, list(self.seen)
         while pending:
             term, time = pending.pop()
-            if time > longest and self._form(term) not in self.lines:
+            if time >= regular and not self.update_of(term):
                 raise InputError(f"Its steps differ from each other. {ONE_STEP}")
             found = {(delay.operands[0], time - delay.data) for delay in _delays(self._settled(term))}
             pending += found - self.seen

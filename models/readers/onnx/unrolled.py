@@ -1,64 +1,30 @@
 """Read a graph that repeats its cell for each step, as a traced Python loop does."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from itertools import islice, product
-from operator import or_
 
 import numpy as np
 
 from ...box import frozen_array
 from ...errors import InputError
+from ..faults import shortened
 from .experiment import Experiment, Mismatch
 from .file import signal_inputs
 from .interpreter import require_known, tensors_in
 from .layouts import layouts, main_input
-from .moves import MOVES
 from .outputs import Head
-from .protos import GraphProto, ModelProto
+from .protos import ModelProto
 from .readings import Reading, Run, read_with
 from .rolling import NO_STATE, ONE_STEP, Roller
 from .sequences import changed_between_calls
 from .tensors import Tensor, is_feature_axis, is_traced
 from .terms import Term
+from .wiring import turns
 
 _FEWEST_STEPS = 3
 _MOST_STARTS = 64
-
-
-def looks_unrolled(graph: GraphProto) -> bool:
-    """One step of an LSTM takes its four gates in turn, so it needs more slices than that."""
-    return _slices_in_turn(graph) > 4
-
-
-def may_hide_a_cell(reading: Reading) -> bool:
-    """Whether what passes for a head that cannot be bounded is a loop over the steps, with its own state."""
-    run = reading.run
-    if reading.head.term is not None or run.layout.free_steps:
-        return False
-    return _slices_in_turn(run.graph) > max(_FEWEST_STEPS, run.steps / 2)
-
-
-def _slices_in_turn(graph: GraphProto) -> int:
-    """How many slices of one tensor the graph works in one after the other, as a loop over time does.
-
-    It follows the wiring alone, so it also sees a loop whose operators cannot be read.
-    """
-    slices = defaultdict(list)
-    for node in graph.node:
-        if node.op_type in ("Gather", "Slice", "Split", "SequenceAt"):
-            slices[node.input[0]] += node.output
-    # Each value has one bit for each slice that it depends on.
-    reach = {name: 1 << bit for bit, name in enumerate(max(slices.values(), key=len, default=[]))}
-    counts = set()
-    for node in graph.node:
-        bits = reduce(or_, (reach.get(name, 0) for name in node.input), 0)
-        reach.update({name: bits | reach.get(name, 0) for name in node.output if name})
-        if bits and node.op_type not in MOVES:
-            counts.add(bits.bit_count())
-    return len(counts)
 
 
 def read_unrolled(onnx_model: ModelProto) -> Reading:
@@ -69,7 +35,7 @@ def read_unrolled(onnx_model: ModelProto) -> Reading:
             raise InputError(f"It repeats a cell, but declares no fixed number of steps. {ONE_STEP}")
         return _started(read_with(onnx_model, candidates, _read))
     except InputError:
-        if _slices_in_turn(onnx_model.graph) < _FEWEST_STEPS:
+        if turns(onnx_model.graph) < _FEWEST_STEPS:
             # A recurrent node may go by another name, as a quantised LSTM does.
             for node in onnx_model.graph.node if not onnx_model.functions else ():
                 require_known(node)
@@ -81,29 +47,41 @@ def _started(reading: Reading) -> Reading:
     """Exporters fold the initial state into the first step, so try zero and the stored vectors as that."""
     from onnx.reference import ReferenceEvaluator
 
-    values = ReferenceEvaluator(reading.run.onnx_model).run(None, Experiment(reading).feeds)
-    results = dict(zip(reading.run.outputs, values, strict=True))
-    stored = {
-        tuple(value.reshape(-1, value.shape[-1])[0].tolist()): None
-        for value in tensors_in(reading.run.scope.values())
-        if value.dtype.kind == "f" and value.ndim > 1 and value.size and (value == value[..., :1, :]).all()
-    }
-    blocks = reading.model.states
-    choices = [
-        [b.initial, *(np.array(row) for row in stored if len(row) == len(b.initial) and any(row))]
-        for b in blocks
-    ]
-    for starts in islice(product(*choices), _MOST_STARTS):
-        states = tuple(
-            replace(block, initial=frozen_array(start)) for block, start in zip(blocks, starts, strict=True)
-        )
-        candidate = replace(reading, model=replace(reading.model, states=states))
-        with suppress(Mismatch):
-            Experiment(candidate).compare(results, "onnx")
-            return candidate
+    run, names = reading.run, [*reading.run.outputs, *reading.run.early]
+    try:
+        values = ReferenceEvaluator(run.onnx_model).run(names, Experiment(reading).feeds)
+    except RuntimeError as error:
+        raise InputError(
+            f"Its first steps cannot be confirmed ({shortened(str(error))}). {ONE_STEP}"
+        ) from error
+    results = dict(zip(names, values, strict=True))
+    # By the end of a long window the start is forgotten, so the early states decide if they can.
+    unknown = "Its first steps do not follow from any stored state, so its start is a guess."
+    for compared, notes in [(names, []), (run.outputs, [unknown])]:
+        for candidate in islice(_with_each_start(reading), _MOST_STARTS):
+            with suppress(Mismatch):
+                Experiment(candidate).compare(
+                    {n: results[n] for n in compared}, "onnx", run.scope | run.early
+                )
+                return candidate.noting(*notes)
     raise Mismatch(
         f"It repeats one cell, but its first steps do not follow from any stored state. {ONE_STEP}"
     )
+
+
+def _with_each_start(reading: Reading) -> Iterator[Reading]:
+    stored = dict.fromkeys(
+        tuple(value.reshape(-1, value.shape[-1])[0].tolist())
+        for value in tensors_in(reading.run.scope.values())
+        if value.dtype.kind == "f" and value.ndim > 1 and value.size and (value == value[..., :1, :]).all()
+    )
+    rows = [frozen_array(row) for row in stored if any(row)]
+    choices = [
+        [block, *(replace(block, initial=row) for row in rows if len(row) == len(block.initial))]
+        for block in reading.model.states
+    ]
+    for states in product(*choices):
+        yield replace(reading, model=replace(reading.model, states=states))
 
 
 def _read(run: Run) -> Reading:
@@ -120,6 +98,7 @@ def _read(run: Run) -> Reading:
         term, run.scope[name] = _roll_output(run, roller, outputs[name])
         terms.append(term)
     output, carried = run.trace.terms.join(terms), roller.finish()
+    run.early = dict(_early_states(run, roller))
 
     notes = [f"The graph repeats one cell for {run.steps} steps. It was rolled up into a recurrence."]
     for name in [name for name in run.outputs if name not in shown]:
@@ -131,6 +110,15 @@ def _read(run: Run) -> Reading:
                 raise changed_between_calls(feed.name, name)
         notes.append(f"Its output {name!r} is left out of the model's.")
     return run.reading(source, carried, Head(output, None, tuple(shown))).noting(*notes)
+
+
+def _early_states(run: Run, roller: Roller) -> Iterator[tuple[str, Tensor]]:
+    step = roller.first_regular_step
+    for name, value in run.scope.items():
+        if is_traced(value) and value.ndim and value.size and (value["time"] == step).all():
+            rows = value["slot"].reshape(-1, value.shape[-1])
+            if (rows == rows[0]).all() and (update := roller.update_of(run.trace.term(rows[0]))):
+                yield name, run.trace.tensor(run.trace.slots(update), step, value["sample"])
 
 
 def _roll_output(run: Run, roller: Roller, tensor: Tensor) -> tuple[Term, Tensor]:

@@ -65,6 +65,39 @@ def test_a_cell_that_cannot_be_read_does_not_pass_for_a_head(tmp_path):
         load(path)
 
 
+def test_a_short_decoder_does_not_pass_for_a_head(tmp_path):
+    path = exported(tmp_path, lambda parts, u: parts.loop(u[:, 5:], parts.layer(u[:, :5])[0][:, -1]))
+    with pytest.raises(InputError, match="Export one step"):
+        load(path)
+
+
+def test_a_head_that_fills_a_buffer_is_no_cell(tmp_path):
+    def wiring(parts, u):
+        states, outputs = parts.layer(u)[0], torch.zeros(1, STEPS, 1)
+        for k in range(STEPS):
+            outputs[:, k] = parts.head(states[:, k]).exp()
+        return outputs
+
+    model = load(exported(tmp_path, wiring))
+    assert (kinds(model), model.output) == (["lstm"], None)
+
+
+def test_a_start_that_the_last_output_has_forgotten_is_still_read(tmp_path):
+    module = Parts(lambda parts, u: parts.loop(u, torch.full((1, 2), 0.5))[:, -1])
+    model = load(export(module, [torch.zeros(1, 60, 2)], tmp_path / "m.onnx"))
+    assert model.initial_state.tolist() == [0.5, 0.5]
+
+
+def test_an_input_that_may_be_a_state_is_pointed_out(tmp_path):
+    def wiring(parts, u, h, total):
+        h = parts.cell(u[:, 0], h)
+        return h, total + parts.head(h)
+
+    names = {"input_names": ["u", "h", "total"], "output_names": ["h_next", "sum"]}
+    model = load(exported(tmp_path, wiring, torch.zeros(1, 2), torch.zeros(1, 1), **names))
+    assert "name it 'total_next'" in model.info.assumptions[-1]
+
+
 def test_an_unrolled_state_that_is_changed_between_calls_belongs_to_the_model(tmp_path):
     def read(gain):
         def wiring(parts, u, h):
