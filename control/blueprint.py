@@ -11,7 +11,7 @@ from ..verification.small_gain import SmallGainEvidence
 MAX_HORIZON = 1000
 MAX_TAIL = 20_000
 MAX_JACOBIAN_ENTRIES = 10**8
-"""(N + M)(n + p)(n + m), which sets the solver's memory."""
+"""N (n + p)(n + m), which sets the solver's memory."""
 
 Matrix: TypeAlias = list[list[float]]
 Sizes: TypeAlias = list[Annotated[float, Field(ge=0)]]

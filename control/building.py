@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from ..certify.cost_weights import WeightLike
 from ..certify.results import Effort, ModelResult
-from ..models.box import RangeLike, parse_range
+from ..models.box import Box, RangeLike
 from ..models.errors import InputError
 from ..models.loading import ModelSource, load
 from ..models.options import ReadOptions
@@ -15,11 +15,11 @@ from ..models.progress import Progress, silent
 from ..verification.detector import DisturbanceEvidence
 from .blueprint import Blueprint, OffsetFree
 from .controller import Nmpc
-from .design import ControllerDesign, require_covered
-from .equilibrium import Equilibria
+from .design import ControllerDesign, input_limits
+from .equilibrium import shared_equilibria
 from .offset_free import DisturbanceNmpc, IntegralNmpc
 from .robust.controller import RobustNmpc
-from .signals import signal_vector
+from .signals import resting_input, signal_vector
 from .tuning import CertificateSource, ObserverMethod, certified, choose_observer, choose_weights
 
 _DISTURBANCE_WEIGHT = 0.1
@@ -64,6 +64,8 @@ def nmpc(
     model = load(source, options)
     model.require_output()
     result = certified(model, input_range, certificate, effort, progress)
+    limits = input_limits(result, input_range)
+    start = starting_state(result, limits, initial_input, initial_state)
     progress("Designing the observer", 0.0)
     if offset_free == "disturbance":
         evidence = DisturbanceEvidence(weight=observer_weight or _DISTURBANCE_WEIGHT)
@@ -71,10 +73,9 @@ def nmpc(
         evidence = choose_observer(result, observer, observer_weight)
     design = drawn_up(
         result,
-        input_range,
+        limits,
         (q, r, s, m),
-        initial_input,
-        initial_state,
+        initial_state=start,
         observer=evidence,
         horizon=horizon,
         iterations=iterations,
@@ -92,29 +93,29 @@ def controller_for(design: ControllerDesign) -> Nmpc:
     return DisturbanceNmpc(design) if isinstance(plan.observer, DisturbanceEvidence) else Nmpc(design)
 
 
-def drawn_up(
-    result: ModelResult,
-    input_range: RangeLike | None,
-    weights: tuple[WeightLike | None, WeightLike | None, WeightLike | None, int | None],
-    initial_input: ArrayLike | None,
-    initial_state: ArrayLike | None,
-    **fields: Any,
-) -> ControllerDesign:
-    """The design with this (q, r, s, m) completed, this start, and these further fields of the blueprint."""
+def starting_state(
+    result: ModelResult, limits: Box, initial_input: ArrayLike | None, initial_state: ArrayLike | None
+) -> list[float] | None:
     model = result.model
-    limits = result.input_range if input_range is None else parse_range(input_range, model.input_size)
-    require_covered(result, limits)
-    equilibria = Equilibria(model, limits, result.state_box)
     if initial_input is not None and initial_state is not None:
         raise InputError("Both initial_input and initial_state are given. Keep one.")
     if initial_input is not None:
-        held = signal_vector(initial_input, model.input_names, "initial input")
-        if not limits.contains(held):
-            raise InputError(f"The initial input lies outside the input range {limits}. Move it inside.")
-        initial_state = equilibria.at(held).state
-    if initial_state is not None:
-        fields["initial_state"] = signal_vector(initial_state, model.state_names, "initial state").tolist()
-    cost = choose_weights(result, equilibria, *weights)
+        held = resting_input(initial_input, model.input_names, limits)
+        initial_state = shared_equilibria(model, limits, result.state_box).at(held).state
+    if initial_state is None:
+        return None
+    return signal_vector(initial_state, model.state_names, "initial state").tolist()
+
+
+def drawn_up(
+    result: ModelResult,
+    limits: Box,
+    weights: tuple[WeightLike | None, WeightLike | None, WeightLike | None, int | None],
+    **fields: Any,
+) -> ControllerDesign:
+    """The design with this (q, r, s, m) completed, and these further fields of the blueprint."""
+    model = result.model
+    cost = choose_weights(result, shared_equilibria(model, limits, result.state_box), *weights)
     try:
         blueprint = Blueprint(
             input_limits=limits.pairs(),

@@ -37,12 +37,8 @@ def casadi_problem(controller: Nmpc) -> CasadiProblem:
             "A robust NMPC's guarantee rests on its fallback plan too, which a CasADi problem cannot hold. "
             "Export it with save_controller."
         )
-    step, cost, n, m = (
-        to_casadi(design.measured),
-        design.cost,
-        design.model.state_size,
-        design.model.input_size,
-    )
+    step, cost = to_casadi(design.measured), design.cost
+    n, m = design.model.state_size, design.model.input_size
     import casadi
 
     plan, parameters = casadi.MX.sym("plan", cost.horizon * m), casadi.MX.sym("parameters", 2 * n + m)  # pyright: ignore

@@ -92,8 +92,12 @@ class Nmpc:
 
     def _aim(self, setpoint: Array) -> Equilibrium:
         if self.target is None or (self.target.setpoint != setpoint).any():
-            self.target = self.equilibria.target(setpoint, self.target and self.target.equilibrium)
+            near = self.target.equilibrium if self.target else self._first_rest()
+            self.target = self.equilibria.target(setpoint, near)
         return self.target.equilibrium
+
+    def _first_rest(self) -> Equilibrium | None:
+        return None if self._start is None else self.equilibria.nearest(self._start)
 
     def _regulate(self, state: Array, goal: Equilibrium) -> Plan:
         return self.solver.solve(state, goal, self.plan and self.plan.shifted(goal.input))

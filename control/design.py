@@ -6,7 +6,7 @@ from functools import cached_property
 from ..certify.nmpc_design import Design, check_design
 from ..certify.results import ModelResult
 from ..certify.stored import verify
-from ..models.box import Box, parse_range
+from ..models.box import Box, RangeLike, parse_range
 from ..models.errors import InputError, NotCertified
 from ..models.graph import Model
 from ..models.measurement import measured
@@ -15,7 +15,7 @@ from ..verification.detector import Detector, DisturbanceEvidence, check_detecto
 from ..verification.evidence import Rejected
 from .blueprint import MAX_JACOBIAN_ENTRIES, Blueprint
 from .conditions import Conditions
-from .equilibrium import Equilibria
+from .equilibrium import Equilibria, shared_equilibria
 from .solver.problem import Cost
 
 
@@ -30,19 +30,14 @@ class ControllerDesign:
     def __post_init__(self) -> None:
         model, plan = self.model, self.blueprint
         model.require_output()
-        entries = (
-            (plan.horizon + plan.m)
-            * (model.state_size + model.output_size)
-            * (model.state_size + model.input_size)
-        )
-        if entries > MAX_JACOBIAN_ENTRIES:
+        states = model.state_size
+        if plan.horizon * (states + model.output_size) * (states + model.input_size) > MAX_JACOBIAN_ENTRIES:
             raise InputError(
-                f"The horizon N + M = {plan.horizon + plan.m} is too long for a model of "
-                f"{model.state_size} states. Shorten it, or use a smaller or faster model."
+                f"The horizon N = {plan.horizon} is too long for a model of {states} states. "
+                "Shorten it, or use a smaller model."
             )
-        if [isinstance(plan.observer, DisturbanceEvidence), bool(plan.gain_margin), bool(plan.robust)].count(
-            True
-        ) > 1:
+        schemes = isinstance(plan.observer, DisturbanceEvidence), plan.gain_margin, plan.robust
+        if sum(map(bool, schemes)) > 1:
             raise InputError(
                 "Disturbance estimation, integral action and output limits do not combine. Keep one."
             )
@@ -89,15 +84,20 @@ class ControllerDesign:
 
     @cached_property
     def equilibria(self) -> Equilibria:
-        return Equilibria(self.model, self.input_range, self.state_box)
+        return shared_equilibria(self.model, self.input_range, self.state_box)
 
     @property
     def conditions(self) -> Conditions:
         result, detector, plan = self.result, self.detector, self.blueprint
+        gaps = (
+            f"After a missing measurement the observer makes no correction for {detector.pause:,} samples, "
+            "so that gaps cannot make it diverge."
+        )
         checked = (
             f"δISS is proved for {result.scope}: μ = {self.weights.mu:.4g}, λ = {self.weights.rate:.6g}.",
             f"The observer ({plan.observer.method}) converges with μ_o = {detector.mu:.4g} and λ_o = "
             f"{detector.rate:.6g}, and its estimate stays in the certified state box.",
+            *([gaps] if detector.pause else []),
             f"Q, R and S make the optimal cost fall with N = {plan.horizon} and M = {plan.m} "
             f"(the least M is {self.weights.m_min}).",
         )
@@ -123,18 +123,23 @@ def require_covered(result: ModelResult, limits: Box) -> None:
         )
 
 
+def input_limits(result: ModelResult, input_range: RangeLike | None) -> Box:
+    """The controller's limits, which are the certificate's range unless a narrower one is given."""
+    limits = result.input_range if input_range is None else parse_range(input_range, result.model.input_size)
+    require_covered(result, limits)
+    return limits
+
+
 def passed(design: Design) -> Design:
     for test in design.inequalities:
         if test.required and not test.holds:
-            least = design.m_min if test.name == "horizon" else None
+            longer = test.name == "horizon" and design.m_min is not None
+            remedy = (
+                f"Take m = {design.m_min} or more, or" if longer else "Keep Q and R positive definite, and"
+            )
             raise NotCertified(
                 f"The design fails {test.statement}, as {test.left:.4g} is not below {test.right:.4g}. "
-                + (
-                    f"Take m = {least} or more, or leave"
-                    if least is not None
-                    else "Keep Q and R positive definite, and leave"
-                )
-                + " s and m to be chosen."
+                f"{remedy} leave s and m to be chosen."
             )
     if not design.passed:
         raise NotCertified("The design does not pass. `rnncert design` says why.")

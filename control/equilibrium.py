@@ -1,16 +1,19 @@
 """Equilibria of a δISS model: the one that an input holds, and the one that gives a set-point."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from ..models.box import Array, Box
 from ..models.errors import InputError
 from ..models.graph import Model
-from ..models.simulation import linearise, rollout
+from ..models.simulation import linearise, respond
 
 _SAMPLES = 128
 _NEWTON_STEPS = 60
+_BATCH_ENTRIES = 2**21
+"""How many entries of Jacobians are held at once."""
 _FAR = 1e7
 _REACHED = 1e-9
 """The largest miss that counts as reaching a set-point, as a share of the output range."""
@@ -45,7 +48,10 @@ class Equilibria:
         # Stretching the draw puts samples on the faces and corners, where the extremes usually are.
         draw = np.random.default_rng(0).uniform(-1.3, 1.3, (_SAMPLES, model.input_size))
         inputs = self._limited(input_range.centre + input_range.radius * np.vstack([0 * draw[:1], draw]))
-        self.samples = self._settle(inputs, np.tile(model.initial_state, (len(inputs), 1)))
+        batches = np.array_split(
+            inputs, min(len(inputs), 1 + len(inputs) * model.state_size**2 // _BATCH_ENTRIES)
+        )
+        self.samples = [rest for batch in batches for rest in self._settle(batch, self._held(batch))]
         """Equilibria across the input range, the first at its centre."""
         self._outputs = np.array([sample.output for sample in self.samples])
         self.output_range = Box(self._outputs.min(axis=0), self._outputs.max(axis=0))
@@ -64,14 +70,28 @@ class Equilibria:
         inputs, near = self._limited(inputs), near or self.samples[0]
         return self._settle(inputs[None], (near.state + near.state_gain @ (inputs - near.input))[None])[0]
 
+    def nearest(self, state: Array) -> Equilibrium:
+        """An equilibrium near a state. For a plant at rest, it is under the input that holds it there."""
+        point, scale = self.samples[0], self.input_range.radius
+        for _ in range(_NEWTON_STEPS):
+            move = scale * np.linalg.lstsq(point.state_gain * scale, state - point.state, rcond=1e-8)[0]
+            trial = self.at(point.input + move, point)
+            if not np.linalg.norm(trial.state - state) < 0.9 * np.linalg.norm(point.state - state):
+                break
+            point = trial
+        return point
+
     def target(self, setpoint: Array, near: Equilibrium | None = None) -> Target:
-        """The equilibrium whose output is nearest, with each output measured as a share of its range."""
+        """The equilibrium whose output is nearest, with each output measured as a share of its range.
+
+        Where several are, it takes the smallest move from `near`, or from the centre of the input range.
+        """
         # From further away, all equilibria are equally near in floating point.
         asked, centre = setpoint, self.output_range.centre
         if (distance := self._miss(asked, centre)) > _FAR:
             setpoint = centre + (asked - centre) * (_FAR / distance)
-        found = None if near is None else self._approach(setpoint, near)
-        least = np.inf if found is None else self._miss(setpoint, found.output)
+        found = self._approach(setpoint, near or self.samples[0])
+        least = self._miss(setpoint, found.output)
         if least > _REACHED:
             # A static map need not be monotone, so a local search may end in the wrong valley.
             misses = self._miss(setpoint, self._outputs)
@@ -80,7 +100,6 @@ class Equilibria:
                     other = self._approach(setpoint, self.samples[index])
                     if (miss := self._miss(setpoint, other.output)) < least:
                         found, least = other, miss
-        assert found is not None
         return Target(asked, found, bool(least <= _REACHED))
 
     def inverse_gain(self, equilibrium: Equilibrium) -> Array:
@@ -121,6 +140,9 @@ class Equilibria:
             point = trial
         return point
 
+    def _held(self, inputs: Array, states: Array | None = None, steps: int = 20) -> Array:
+        return respond(self.model, np.repeat(inputs[:, None], steps, axis=1), states)[0]
+
     def _settle(self, inputs: Array, states: Array) -> list[Equilibrium]:
         """Newton's method, and wherever it stalls, simulation, which always converges in the state box."""
         identity, box, previous = np.eye(self.model.state_size), self.state_box, np.inf
@@ -137,8 +159,11 @@ class Equilibria:
                 parts = zip(states, inputs, local.output, local.c @ gains + local.d, gains, strict=True)
                 return [Equilibrium(*part) for part in parts]
             if error > previous / 2:
-                held = np.repeat(inputs[:, None], 20 * (attempt + 1), axis=1)
-                states, previous = rollout(self.model, held, states).states[:, -1], np.inf
+                states, previous = self._held(inputs, states, 20 * (attempt + 1)), np.inf
             else:
                 states, previous = states + solved[..., 0], error
         raise InputError("The model does not come to rest under a constant input. Run `rnncert check` on it.")
+
+
+shared_equilibria = lru_cache(maxsize=4)(Equilibria)
+"""Choosing a design, checking it and reporting on it all ask for the same static map."""

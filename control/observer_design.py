@@ -1,6 +1,9 @@
 """Searches for observer gains. They only propose: `verification.detector` decides."""
 
+from __future__ import annotations
+
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +15,19 @@ from ..models.recognise import recognise
 from ..models.simulation import linearise
 from ..verification.channels import small_gain_form
 from ..verification.constants import settling_time
-from ..verification.detector import CorrectionEvidence, GateEvidence, with_free
+from ..verification.detector import CorrectionEvidence, GateEvidence, UncorrectedProof, with_free
 from ..verification.evidence import Rejected
 from ..verification.interval import Interval
 from ..verification.small_gain import SmallGainEvidence, check_form
 
+if TYPE_CHECKING:
+    from ..certify.small_gain.search import Budget
+
 _ROUNDS = 2
+_REFIT_SHARE = 0.1
+"""The share of one proof search's work that all rounds may spend. They only make the bound better."""
+_WORTHWHILE = 0.98
+"""A further round is made only if the last one cut the settling time to this share."""
 _WEIGHT = 0.3
 
 
@@ -28,6 +38,7 @@ def small_gain_proof(
     start: SmallGainEvidence | None = None,
     *,
     improve: bool = True,
+    budget: Budget | None = None,
 ) -> SmallGainEvidence | None:
     """A constant metric in which the whole graph contracts. Without `improve`, it is that of `start`."""
     from ..certify.small_gain.search import Search
@@ -35,13 +46,14 @@ def small_gain_proof(
     form = small_gain_form(graph, Interval.of(state_box), Interval.of(input_range))
     if not form.matrix.bounded:
         return None
-    search = Search.on(form)
-    scaling = None if search.rate_floor() >= 1 else search.start() if start is None else search.resume(start)
+    search = Search.on(form, budget)
+    if improve and search.rate_floor() >= 1:
+        return None
+    scaling = search.start() if start is None else search.resume(start)
     if scaling is None:
         return None
     scaling = search.fastest(scaling, good_enough=1.0) if improve else scaling
-    # The best metric of a deadbeat observer is too ill-conditioned for the checker, so keep the first as
-    # well.
+    # The best metric of a deadbeat observer is too ill-conditioned for the checker, so keep the first too.
     for found in [search.soonest(scaling), scaling] if improve and scaling.rate < 1 else [scaling]:
         evidence = search.evidence(found)
         with suppress(Rejected):
@@ -63,34 +75,52 @@ def correction_observer(
     For a linear head that cannot lengthen the error, so the model's proof carries over. Each round then fits
     the metric to the gain and the gain to the metric.
     """
+    from ..certify.small_gain.search import Budget
+
     if (slope := output_slope(model, input_range)) is None:
         return None
-    inputs, found = with_free(input_range, model.output_size), []
-    multipliers = proof.multipliers
+    inputs, budget = with_free(input_range, model.output_size), Budget(_REFIT_SHARE * Budget().work)
 
-    def suits_the_model(shown: SmallGainEvidence) -> bool:
-        """Without a measurement the observer is the model, and switching between the two needs one metric."""
-        starts = shown.model_copy(update={"multipliers": multipliers}), shown
-        return any(small_gain_proof(model, state_box, input_range, one, improve=False) for one in starts)
-
-    def attempt(gain: Array, start: SmallGainEvidence, refit: bool) -> SmallGainEvidence | None:
-        shown = small_gain_proof(state_observer(model, gain), state_box, inputs, start, improve=refit)
-        if shown and (not refit or suits_the_model(shown)):
-            found.append(CorrectionEvidence(gain=gain.tolist(), proof=shown))
-        return shown
+    def attempt(gain: Array, start: SmallGainEvidence, refit: bool) -> CorrectionEvidence | None:
+        graph = state_observer(model, gain)
+        shown = small_gain_proof(graph, state_box, inputs, start, improve=refit, budget=budget)
+        own = shown and _uncorrected(model, state_box, input_range, shown, proof)
+        return shown and CorrectionEvidence(gain=gain.tolist(), proof=shown, uncorrected=own)
 
     # An NNARX's state is past measurements, so each may simply take the place of its prediction.
     if rounds and [layer.kind for layer in recognise(model)] == ["nnarx"]:
         for refit in (False, True):
-            if attempt((weight or 1.0) * np.linalg.pinv(slope).astype(float), proof, refit) and found:
-                return found[0]
-    weight = _WEIGHT if weight is None else weight
+            found = attempt((weight or 1.0) * np.linalg.pinv(slope).astype(float), proof, refit)
+            if found and found.uncorrected:
+                return found
+    best, start, weight = None, proof, _WEIGHT if weight is None else weight
     for refit in [False] + [True] * rounds:
-        inverse = np.linalg.inv(proof.metric)
+        inverse = np.linalg.inv(start.metric)
         gain = weight * inverse @ np.linalg.pinv(slope @ inverse, rcond=1e-6)
         # A curved head may bear only a part of the gain.
-        proof = next(filter(None, (attempt(share * gain, proof, refit) for share in (1.0, 0.3, 0.1))), proof)
-    return min(found, key=lambda e: settling_time(np.linalg.cond(e.proof.metric), e.proof.rate), default=None)
+        found = next(filter(None, (attempt(share * gain, start, refit) for share in (1.0, 0.3, 0.1))), None)
+        if found is None:
+            continue
+        if best and _settling(found) > _WORTHWHILE * _settling(best):
+            break
+        best, start = found if found.uncorrected else best, found.proof
+    return best
+
+
+def _uncorrected(
+    model: Model, state_box: Box, input_range: Box, shown: SmallGainEvidence, own: SmallGainEvidence
+) -> UncorrectedProof | None:
+    """That the model contracts in the metric of `shown`, by the multipliers of its `own` proof or those."""
+    for multipliers in (own.multipliers, shown.multipliers):
+        start = shown.model_copy(update={"multipliers": multipliers})
+        found = small_gain_proof(model, state_box, input_range, start, improve=False)
+        if found and np.allclose(found.metric, shown.metric, rtol=1e-12, atol=1e-13):
+            return UncorrectedProof(multipliers=found.multipliers, rate=found.rate, gain=found.gain)
+    return None
+
+
+def _settling(observer: CorrectionEvidence) -> float:
+    return settling_time(np.linalg.cond(observer.proof.metric), observer.proof.rate)
 
 
 def published_observer(model: Model, input_range: Box) -> GateEvidence | None:

@@ -73,10 +73,8 @@ class IntegralNmpc(Nmpc):
         if aim is not self._tuned_for:
             inverse = self.equilibria.inverse_gain(aim)
             largest = largest_integral_gain(self.design.measured, self.design.cost, aim, inverse)
-            self._tuned_for, self._gain = (
-                aim,
-                inverse * largest / (self.design.blueprint.gain_margin or np.inf),
-            )
+            self._tuned_for = aim
+            self._gain = inverse * largest / (self.design.blueprint.gain_margin or np.inf)
         self.idle_steps += not self._gain.any()
         self._goal = self.equilibria.at(aim.input + self.integral, self._goal)
         # Anti-windup: the integrator keeps only what the input limits let through.
@@ -93,9 +91,7 @@ def largest_integral_gain(model: Model, cost: Cost, rest: Equilibrium, inverse_g
     The loop is the model's linearisation under the NMPC's law without limits, u = ū − F (x − x̄(ū)).
     """
     _, _, a, b, c, d = linearise(model, rest.state, rest.input)
-    value = np.zeros_like(a)
-    for _ in range(cost.tail + 1):
-        value = cost.terminal_weight + a.T @ value @ a
+    value = _tail_value(a, cost.terminal_weight, cost.tail + 1)
     feedback = np.zeros_like(b.T)
     for _ in range(cost.horizon):
         feedback = np.linalg.solve(cost.input_weight + b.T @ value @ b, b.T @ value @ a)
@@ -111,3 +107,13 @@ def largest_integral_gain(model: Model, cost: Cost, rest: Equilibrium, inverse_g
             break
         largest = gain
     return largest
+
+
+def _tail_value(dynamics: Array, weight: Array, count: int) -> Array:
+    """Σ_{h<count} (Aʰ)ᵀ S Aʰ, by doubling."""
+    value, power = weight, dynamics
+    for digit in f"{count:b}"[1:]:
+        value, power = value + power.T @ value @ power, power @ power
+        if digit == "1":
+            value, power = weight + dynamics.T @ value @ dynamics, power @ dynamics
+    return value

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..models.box import Array
+from ..models.box import Array, Box
 from ..models.errors import InputError
 
 
@@ -31,6 +31,14 @@ def bound_vector(value: ArrayLike, names: Sequence[str], what: str) -> Array:
     if (vector < 0).any():
         raise InputError(f"The {what} {vector.tolist()} is negative. Give its size.")
     return vector
+
+
+def resting_input(value: ArrayLike | None, names: Sequence[str], limits: Box) -> Array:
+    """The input under which a plant starts at rest. By default it is the centre of the range."""
+    held = limits.centre if value is None else signal_vector(value, names, "initial input")
+    if not limits.contains(held):
+        raise InputError(f"The initial input lies outside the input range {limits}. Move it inside.")
+    return held
 
 
 def described(names: Sequence[str], values: Array) -> str:

@@ -3,9 +3,13 @@
 Each builds the observer's graph F from the model and the gains, so the model's own trajectory satisfies F by
 construction. F then only has to contract on the state box X. The estimate is F followed by the projection
 onto X in the norm of the proof, which brings it no further from the true state, as that lies in X.
+
+Without a measurement F is the model. Switching between the two is safe if they contract in one norm. If that
+is not shown, each gap must last for a dwell time, the detector's `pause`.
 """
 
 from dataclasses import dataclass
+from math import ceil, log
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
@@ -31,12 +35,21 @@ class OpenLoopEvidence(Evidence):
     method: Literal["open-loop"] = "open-loop"
 
 
+class UncorrectedProof(Evidence):
+    """The rest of a small-gain proof for the model itself, in the observer's metric."""
+
+    multipliers: list[float]
+    rate: float
+    gain: float
+
+
 class CorrectionEvidence(Evidence):
     """The gain of `state_observer`, and a small-gain proof for its graph."""
 
     method: Literal["small-gain"] = "small-gain"
     gain: list[list[float]]
     proof: SmallGainEvidence
+    uncorrected: UncorrectedProof | None = None
 
 
 class GateEvidence(Evidence):
@@ -72,6 +85,8 @@ class Detector:
     """Whether y is the measurement from before u acted, and not the newest."""
     per_output: bool = False
     """Whether each output corrects a state of its own, so that any of them may be missing."""
+    pause: int = 0
+    """How many samples in a row must go uncorrected, from each missing one on."""
 
 
 def check_detector(
@@ -83,14 +98,9 @@ def check_detector(
             graph = state_observer(model, np.zeros((model.state_size, model.output_size)))
             return Detector(graph, state_box, constants.mu, constants.rate)
         case CorrectionEvidence():
-            gain = as_array(evidence.gain, (model.state_size, model.output_size), "observer's gain")
-            graph = state_observer(model, gain)
-            found = check_small_gain(
-                evidence.proof, graph, state_box, with_free(input_range, model.output_size)
-            )
-            return Detector(graph, state_box, _overshoot(found.upper, found.lower), found.rate, found.metric)
+            return _check_correction(evidence, model, state_box, input_range, constants)
         case GateEvidence():
-            return _check_gates(evidence, model, state_box, input_range)
+            return _check_gates(evidence, model, state_box, input_range, constants)
         case DisturbanceEvidence():
             return _check_disturbance(evidence.weight, model, state_box, input_range, constants)
 
@@ -100,8 +110,24 @@ def with_free(box: Box, count: int) -> Box:
     return Box(np.append(box.low, [-np.inf] * count), np.append(box.high, [np.inf] * count))
 
 
-def _overshoot(upper: float, lower: float) -> float:
-    return float((Interval.of(upper) / lower).high)
+def _check_correction(
+    evidence: CorrectionEvidence, model: Model, state_box: Box, input_range: Box, constants: Constants
+) -> Detector:
+    gain = as_array(evidence.gain, (model.state_size, model.output_size), "observer's gain")
+    graph = state_observer(model, gain)
+    found = check_small_gain(evidence.proof, graph, state_box, with_free(input_range, model.output_size))
+    mu = float((Interval.of(found.upper) / found.lower).high)
+    if evidence.uncorrected is None:
+        return Detector(graph, state_box, mu, found.rate, found.metric, pause=_dwell_time(mu, constants))
+    own = SmallGainEvidence(metric=evidence.proof.metric, **dict(evidence.uncorrected))
+    check_small_gain(own, model, state_box, input_range)
+    return Detector(graph, state_box, mu, found.rate, found.metric)
+
+
+def _dwell_time(observer_mu: float, constants: Constants) -> int:
+    """A τ with μ_o μ λ^(τ/2) ≤ 1, so that a gap pays for both overshoots and still contracts by √λ."""
+    overshoot = log(observer_mu) + log(constants.mu)
+    return 1 + ceil(2 * overshoot / -log(max(constants.rate, 0.1)))
 
 
 def _check_disturbance(
@@ -121,7 +147,9 @@ def _check_disturbance(
     return Detector(disturbance_observer(model, weight), box, cascade.mu(rate), rate, per_output=True)
 
 
-def _check_gates(evidence: GateEvidence, model: Model, state_box: Box, input_range: Box) -> Detector:
+def _check_gates(
+    evidence: GateEvidence, model: Model, state_box: Box, input_range: Box, constants: Constants
+) -> Detector:
     require(evidence.gains.keys() <= set(model.update_signals), "a gain is for a signal that the model lacks")
     gains = {
         signal: as_array(gain, (model.nodes[signal].size, model.output_size), "observer's gain")
@@ -132,13 +160,12 @@ def _check_gates(evidence: GateEvidence, model: Model, state_box: Box, input_ran
     assert graph and uncorrected
     states, inputs = Interval.of(state_box), Interval.of(with_free(input_range, model.output_size))
     # On the true trajectory the corrections vanish, so its signals keep the model's own ranges.
-    rate = _max_norm_rate(
-        graph, signal_ranges(uncorrected, states, inputs), signal_ranges(graph, states, inputs)
-    )
+    true = signal_ranges(uncorrected, states, inputs)
+    rate = _max_norm_rate(graph, true, signal_ranges(graph, states, inputs))
     require(rate < 1, f"the bound on one step of the observer is {rate:.6g}, which is not below 1")
-    return Detector(
-        graph, state_box, float(Interval.of(float(model.state_size)).sqrt().high), rate, delayed=True
-    )
+    mu = float(Interval.of(float(model.state_size)).sqrt().high)
+    pause = 0 if _max_norm_rate(uncorrected, true, true) < 1 else _dwell_time(mu, constants)
+    return Detector(graph, state_box, mu, rate, delayed=True, pause=pause)
 
 
 def _max_norm_rate(graph: Model, true: list[Interval], estimated: list[Interval]) -> float:

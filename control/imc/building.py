@@ -5,16 +5,16 @@ from __future__ import annotations
 from numpy.typing import ArrayLike
 
 from ...certify.verdict import prove
-from ...models.box import RangeLike, parse_range
+from ...models.box import RangeLike
 from ...models.errors import InputError
 from ...models.loading import ModelSource, load
 from ...models.options import ReadOptions
 from ...models.progress import Progress, silent
 from ...models.writers.rounding import single_precision
 from ...training.architectures import Architecture, Cell
-from ..design import require_covered
-from ..equilibrium import Equilibria
-from ..signals import signal_vector
+from ..design import input_limits
+from ..equilibrium import shared_equilibria
+from ..signals import resting_input
 from ..tuning import CertificateSource, certified
 from .controller import Imc, ImcDesign
 from .inverse import train_inverse
@@ -50,14 +50,9 @@ def internal_model_control(
     architecture, model = Architecture(cell, (units,), lags), load(source, options)
     model.require_output()
     result = certified(model, input_range, certificate, progress=progress)
-    limits = result.input_range if input_range is None else parse_range(input_range, model.input_size)
-    require_covered(result, limits)
-    held = limits.centre
-    if initial_input is not None:
-        held = signal_vector(initial_input, model.input_names, "initial input")
-    if not limits.contains(held):
-        raise InputError(f"The initial input lies outside the input range {limits}. Move it inside.")
-    equilibria, evidence = Equilibria(model, limits, result.state_box), None
+    limits = input_limits(result, input_range)
+    held, evidence = resting_input(initial_input, model.input_names, limits), None
+    equilibria = shared_equilibria(model, limits, result.state_box)
     if inverse is None:
         inverse, evidence = train_inverse(
             equilibria,

@@ -14,7 +14,7 @@ from ...verification.outputs import output_box
 from ..conditions import Conditions
 from ..controller import PLAUSIBLE_SPANS
 from ..design import require_covered
-from ..equilibrium import Equilibria
+from ..equilibrium import Equilibria, shared_equilibria
 from ..signals import signal_vector
 from .inverse import lag_share
 
@@ -122,7 +122,7 @@ class _Running:
 
 
 def _equilibria(result: ModelResult) -> Equilibria:
-    return Equilibria(result.model, result.input_range, result.state_box)
+    return shared_equilibria(result.model, result.input_range, result.state_box)
 
 
 def _starting_at(model: Model, state: Array) -> Model:

@@ -104,9 +104,8 @@ def _record(
 ) -> Record:
     """Filtered steps between outputs at which the model can rest. The first level only sets the state."""
     rests = [equilibria.at(held) for held in equilibria.input_range.sample(generator, _STEPS_A_RECORD + 1)]
-    holds = np.r_[settling, generator.permutation(np.linspace(0.5, 2, _STEPS_A_RECORD) * settling)].astype(
-        int
-    )
+    lengths = generator.permutation(np.linspace(0.5, 2, _STEPS_A_RECORD) * settling)
+    holds = np.r_[settling, lengths].astype(int)
     levels = np.repeat([np.r_[rest.output, rest.input] for rest in rests], holds, axis=0)
     age = np.concatenate([np.arange(hold) for hold in holds])[:, None] / settling
     weight = (1 + (_SETTLED_WEIGHT - 1) * np.minimum(age, 1) ** 4) / equilibria.output_span

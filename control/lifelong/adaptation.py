@@ -67,8 +67,8 @@ class _InOneMetric:
         self.condition, size = condition, len(proof.metric)
         self.metric, self.start = np.split(condition.variables_of(proof), [size * (size + 1) // 2])
 
-    def residuals(self, weights: Array, variables: Array) -> Residuals:
-        found = self.condition.residuals(weights, np.r_[self.metric, variables])
+    def residuals(self, weights: Array, variables: Array, knee: float = np.inf) -> Residuals:
+        found = self.condition.residuals(weights, np.r_[self.metric, variables], knee)
 
         def pull_back(by_residual: Array) -> tuple[Array, Array]:
             by_weights, by_variables = found.pull_back(by_residual)

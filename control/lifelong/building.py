@@ -68,6 +68,6 @@ def lifelong_nmpc(
             observer = correction_observer(*place, own, settings.get("observer_weight"), rounds=0) or observer
         weights = settings.get("q"), settings.get("r"), settings.get("s"), settings.get("m")
         fields = {"observer": observer, "horizon": plan.horizon, "iterations": plan.iterations}
-        return controller_for(drawn_up(result, first.design.input_range, weights, None, None, **fields))
+        return controller_for(drawn_up(result, first.design.input_range, weights, **fields))
 
     return LifelongNmpc(first, proof, redesign, Learning(window, interval, pull, evaluations, rate, seed))

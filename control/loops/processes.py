@@ -13,7 +13,7 @@ from ...models.errors import InputError
 from ...models.graph import Model
 from ...models.loading import load
 from ...models.options import ReadOptions
-from ...models.simulation import rollout, step
+from ...models.simulation import respond, step
 from ..plants import PLANTS
 from ..signals import signal_vector
 from .spec import PlantSection
@@ -51,7 +51,7 @@ def open_process(section: PlantSection, folder: Path, model: Model, initial_inpu
     if section.parameters:
         raise InputError("A plant that is a model has no parameters. Remove plant.parameters.")
     if section.initial_state is None:
-        state = rollout(plant, np.tile(initial_input, (_SETTLING_STEPS, 1))).states[-1]
+        state = respond(plant, np.tile(initial_input, (_SETTLING_STEPS, 1)))[0]
     else:
         state = signal_vector(section.initial_state, plant.state_names, "plant's initial state")
     return Process(lambda state, inputs: step(plant, state, inputs), state, {}, plant.info.sample_time)

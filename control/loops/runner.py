@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...models.box import Array, Box, parse_range
+from ...models.box import Array, parse_range
 from ...models.errors import InputError
 from ...models.files import write_atomically
 from ...models.graph import Model
@@ -16,8 +16,8 @@ from ...models.loading import load
 from ...models.progress import Progress, silent
 from ...models.readers.faults import located
 from ...verification.invariant import state_box
-from ..equilibrium import Equilibria
-from ..signals import described, signal_vector
+from ..equilibrium import Equilibria, shared_equilibria
+from ..signals import described, resting_input, signal_vector
 from .kinds import Controller, Task, read_settings
 from .plots import run_picture
 from .processes import Process, open_process, read_options
@@ -54,11 +54,9 @@ def run_spec(spec: Spec, folder: Path, progress: Progress = silent) -> LoopResul
     # Everything that can be misspelt is read before the searches start.
     settings, task = read_settings(spec.controller), _task(spec, folder, progress)
     model = task.model
-    stated_range = (
-        None
-        if spec.output_range is None
-        else parse_range(spec.output_range, model.output_size, "output range")
-    )
+    stated_range = None
+    if spec.output_range is not None:
+        stated_range = parse_range(spec.output_range, model.output_size, "output range")
     process = open_process(spec.plant, folder, model, task.initial_input)
     _require_same_clock(model, process)
     events = schedule(spec, model, process.parameters)
@@ -66,7 +64,7 @@ def run_spec(spec: Spec, folder: Path, progress: Progress = silent) -> LoopResul
     controller = settings.build(task)
     inputs, outputs, seconds = _simulate(controller, process, events, task)
     findings = settings.findings(controller)
-    equilibria = Equilibria(model, task.input_range, state_box(model, task.input_range))
+    equilibria = shared_equilibria(model, task.input_range, state_box(model, task.input_range))
     return LoopResult(
         controller=controller,
         conditions=controller.conditions,
@@ -91,15 +89,9 @@ def _task(spec: Spec, folder: Path, progress: Progress) -> Task:
     if (stated := spec.model.input_range or model.info.input_range) is None:
         raise InputError('The model does not state its input range. Add input_range = "LO:HI" to [model].')
     input_range = parse_range(stated, model.input_size)
-    initial_input, limits = input_range.centre, None
-    if spec.plant.initial_input is not None:
-        initial_input = signal_vector(spec.plant.initial_input, model.input_names, "initial input")
-        if not input_range.contains(initial_input):
-            raise InputError(
-                f"plant.initial_input lies outside the input range {input_range}. Move it inside."
-            )
+    initial_input, limits = resting_input(spec.plant.initial_input, model.input_names, input_range), None
     if spec.output_limits is not None:
-        limits: Box | None = parse_range(spec.output_limits, model.output_size, "output limits", finite=False)
+        limits = parse_range(spec.output_limits, model.output_size, "output limits", finite=False)
     certificate = None if spec.model.certificate is None else folder / spec.model.certificate
     return Task(model, input_range, certificate, initial_input, limits, folder, spec.seed, progress)
 
@@ -118,11 +110,8 @@ def _simulate(
 ) -> tuple[Array, Array, Array]:
     """The inputs, the outputs, and the seconds that each step of the controller took."""
     model, steps = task.model, len(events.setpoints)
-    inputs, outputs, seconds = (
-        np.empty((steps, model.input_size)),
-        np.empty((steps, model.output_size)),
-        np.empty(steps),
-    )
+    inputs, outputs = np.empty((steps, model.input_size)), np.empty((steps, model.output_size))
+    seconds = np.empty(steps)
     state, held = process.state, task.initial_input
 
     def respond(sample: int, applied: Array) -> tuple[Any, Array]:
@@ -130,14 +119,13 @@ def _simulate(
             following, output = process.step(
                 state, applied + events.input_offsets[sample], **events.parameters_at(sample)
             )
-            return following, signal_vector(output, model.output_names, "output") + events.output_offsets[
-                sample
-            ]
+            output = signal_vector(output, model.output_names, "output")
         except Exception as error:
             cause = error if isinstance(error, InputError) else f"It raised {error!r}."
             raise InputError(
                 f"The plant failed at sample {sample}. {cause} Check its parameters and inputs."
             ) from error
+        return following, output + events.output_offsets[sample]
 
     for sample in range(steps):
         if model.feedthrough and sample:

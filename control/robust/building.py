@@ -22,8 +22,8 @@ from ...verification.enclosure import enclose_step
 from ...verification.interval import Interval
 from ...verification.invariant import state_box
 from ..blueprint import RobustTerms
-from ..building import drawn_up
-from ..design import ControllerDesign
+from ..building import drawn_up, starting_state
+from ..design import ControllerDesign, input_limits
 from ..observer_design import correction_observer
 from ..signals import bound_vector
 from ..tuning import CertificateSource, certified, whole_model_proof
@@ -93,12 +93,17 @@ def robust_design(
     )
     push = bound_vector(state_disturbance, model.state_names, "state disturbance")
     error = bound_vector(initial_error, model.state_names, "initial error")
-    cover = (
-        _disturbed_box(model, input_box(model, input_range), push)
-        if push.any() and certificate is None
-        else None
-    )
+    cover = None
+    if push.any() and certificate is None:
+        stated = input_box(model, input_range)
+        cover = _disturbed_box(model, stated, push, state_box(model, stated))
     result, basis = certified(model, input_range, certificate, effort, progress, cover), None
+    input_range = input_limits(result, input_range)
+    start = np.array(starting_state(result, input_range, initial_input, initial_state))
+    starts = (Interval.of(start) + Interval(-error, error)).box()
+    if error.any() and certificate is None and not result.state_box.contains(starts):
+        cover = _disturbed_box(model, input_range, push, state_box(model, input_range, starts))
+        result = certified(model, input_range, None, effort, progress, cover)
     if validation is not None:
         residual, basis = residual_bound(model, result.input_range, validation, inputs, outputs, washout)
         noise = noise + residual
@@ -116,12 +121,9 @@ def robust_design(
     observer = observer.model_copy(
         update={"proof": observer.proof.model_copy(update={"metric": proof.metric})}
     )
-    low, high = (
-        [end if np.isfinite(end) else None for end in ends.tolist()] for ends in (limits.low, limits.high)
-    )
     terms = RobustTerms(
-        low=low,
-        high=high,
+        low=_finite_ends(limits.low),
+        high=_finite_ends(limits.high),
         output_disturbance=noise.tolist(),
         state_disturbance=push.tolist(),
         initial_error=error.tolist(),
@@ -129,7 +131,11 @@ def robust_design(
         proof=proof,
     )
     fields = {"observer": observer, "horizon": horizon, "iterations": iterations, "robust": terms}
-    return drawn_up(result, input_range, (q, r, s, m), initial_input, initial_state, **fields)
+    return drawn_up(result, input_range, (q, r, s, m), initial_state=start.tolist(), **fields)
+
+
+def _finite_ends(ends: Array) -> list[float | None]:
+    return [end if np.isfinite(end) else None for end in ends.tolist()]
 
 
 def residual_bound(
@@ -158,13 +164,11 @@ def residual_bound(
     return _RESIDUAL_CLEARANCE * abs(errors).max(axis=0), basis
 
 
-def _disturbed_box(model: Model, input_range: Box, push: Array) -> Box:
-    """A box that the state disturbance cannot leave, if growing the model's own finds one."""
-    box, inputs, room = (
-        Interval.of(state_box(model, input_range)),
-        Interval.of(input_range),
-        Interval(-push, push),
-    )
+def _disturbed_box(model: Model, input_range: Box, push: Array, least: Box) -> Box:
+    """A box that the state disturbance cannot leave, if growing `least` finds one."""
+    if not push.any():
+        return least
+    box, inputs, room = Interval.of(least), Interval.of(input_range), Interval(-push, push)
     for _ in range(2000):
         image = enclose_step(model, box, inputs)
         if box.contains(image + room * 1.5):

@@ -15,7 +15,8 @@ from ...verification.interval import Interval
 from ...verification.outputs import output_jacobian
 from ...verification.small_gain import check_small_gain
 from ..design import ControllerDesign
-from ..solver.problem import Solver
+from ..equilibrium import Equilibrium
+from ..solver.problem import Plan, Solver
 from .planner import Planner
 from .tube import Tube
 
@@ -50,13 +51,8 @@ class RobustProblem:
 
     def __init__(self, design: ControllerDesign) -> None:
         model, plan, result = design.model, design.blueprint, design.result
-        n, p, terms, observer, head = (
-            model.state_size,
-            model.output_size,
-            plan.robust,
-            plan.observer,
-            readout(model),
-        )
+        n, p, head = model.state_size, model.output_size, readout(model)
+        terms, observer = plan.robust, plan.observer
         assert terms is not None
         try:
             require(head, "the output is not a function of the newest state")
@@ -65,7 +61,6 @@ class RobustProblem:
             require(observer.proof.metric == terms.proof.metric, "the observer's metric is not the model's")
             rate = check_small_gain(terms.proof, model, result.state_box, result.input_range).rate
             self.start = as_array(plan.initial_state, (n,), "initial state")
-            require(result.state_box.contains(self.start), "the initial state is outside the state box")
             self.limits = Box(
                 as_array([-1e300 if end is None else end for end in terms.low], (p,), "list of lower limits"),
                 as_array([1e300 if end is None else end for end in terms.high], (p,), "list of upper limits"),
@@ -73,6 +68,13 @@ class RobustProblem:
             self.output_disturbance = as_array(terms.output_disturbance, (p,), "output disturbance")
             self.state_disturbance = as_array(terms.state_disturbance, (n,), "state disturbance")
             initial_error = as_array(terms.initial_error, (n,), "initial error")
+            spread = Interval(-initial_error, initial_error)
+            starts = Interval.of(self.start) + spread if initial_error.any() else Interval.of(self.start)
+            require(
+                Interval.of(result.state_box).contains(starts),
+                "the plant may start outside the certified state box. Lower initial_error, or leave the "
+                "certificate out so that a larger box is certified",
+            )
         except Rejected as error:
             raise NotCertified(f"The robust design has no tube: {error}.") from error
         states, inputs = Interval.of(result.state_box), Interval.of(result.input_range)
@@ -82,7 +84,8 @@ class RobustProblem:
             np.array(terms.proof.metric), rate, np.array(observer.gain), slopes,
             self.output_disturbance, self.state_disturbance, initial_error,
         )  # fmt: skip
-        self.start_output = step(head, self.start, design.input_range.centre)[1]
+        self._start_output = step(head, self.start, design.input_range.centre)[1]
+        self._start_rest = design.equilibria.nearest(self.start)
 
     def planner(self, scale: float = 1.0, iterations: int = 50) -> Planner:
         design = self.design
@@ -91,12 +94,15 @@ class RobustProblem:
         )
         return Planner(design.measured, solver, design.equilibria, self.limits, self.tube.scaled(scale))
 
+    def first(self, planner: Planner) -> tuple[Plan, Equilibrium] | None:
+        """A safe plan from the start, and its goal."""
+        return planner.first(self.start, self._start_output, self._start_rest)
+
     def fault(self, scale: float = 1.0) -> str | None:
         """Why the problem is not feasible with the disturbance bounds times `scale`, or None if it is."""
         push = scale * self.state_disturbance
-        if push.any() and not Interval.of(self.design.state_box).contains(
-            self._image + Interval(-push, push)
-        ):
+        reached = self._image + Interval(-push, push)
+        if push.any() and not Interval.of(self.design.state_box).contains(reached):
             return "the state disturbance can push the state out of the certified box"
         planner = self.planner(scale)
         if not planner.tube.first_error < np.inf:
@@ -104,7 +110,7 @@ class RobustProblem:
         allowed = planner.resting_range(planner.tube.first_error)
         if not (allowed.low <= allowed.high).all():
             return "the tightening leaves no room between the output limits"
-        if planner.first(self.start, self.start_output) is None:
+        if self.first(planner) is None:
             return "no plan from the initial state was found that keeps the tightened limits"
         return None
 
@@ -119,8 +125,7 @@ class RobustProblem:
         error, terms = self.tube.lasting_error, self.terms
         tightening = self.tube.margins(error, np.inf) if error < np.inf else np.full(len(self.limits), np.inf)
         sides = np.array([2 - ends.count(None) for ends in zip(terms.low, terms.high, strict=True)])
-        share = (tightening[sides > 0] * (sides / self.design.equilibria.output_span)[sides > 0]).max(
-            initial=0.0
-        )
+        limited = sides > 0
+        share = (tightening[limited] * (sides / self.design.equilibria.output_span)[limited]).max(initial=0.0)
         sizes = low * self.output_disturbance, low * self.state_disturbance
         return RobustCheck(reason is None, reason, tightening, float(share), low, *sizes, terms.basis)

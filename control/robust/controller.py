@@ -31,16 +31,12 @@ class RobustNmpc(Nmpc):
         self.problem = RobustProblem(design)
         if (fault := self.problem.fault()) is not None:
             scale = self.check.largest_scale
-            remedy = (
-                f"It can take {scale:.3g} times these disturbance bounds. Lower them, or widen"
-                if scale
-                else "Widen"
-            )
+            lower = f"It can take {scale:.3g} times these disturbance bounds. Lower them, or widen"
             raise NotCertified(
-                f"The tightened problem is not feasible: {fault}. {remedy} the limits, or start further "
-                "inside."
+                f"The tightened problem is not feasible: {fault}. "
+                f"{lower if scale else 'Widen'} the limits, or start further inside."
             )
-        first = self.problem.planner().first(self.problem.start, self.problem.start_output)
+        first = self.problem.first(self.problem.planner())
         assert first is not None
         self._first, self.planner = first, self.problem.planner(iterations=design.blueprint.iterations)
         super().__init__(design)
@@ -60,7 +56,7 @@ class RobustNmpc(Nmpc):
             f"the outputs is {described(names, check.largest_output_disturbance)}.",
         )
         push, error = problem.state_disturbance.max(), max(problem.terms.initial_error)
-        start = f"inside the certified state box, and within {error:.3g} of" if error else "at"
+        start = f"within {error:.3g} of" if error else "at"
         assumed = (
             "The plant is the model plus an output disturbance of at most "
             f"{described(names, problem.output_disturbance)}"
@@ -101,12 +97,9 @@ class RobustNmpc(Nmpc):
             if safe:
                 self.goal = goal
                 return plan
-        (plan, safe), kept = (
-            planner.search(estimate, self.goal, held, error),
-            planner.follow(estimate, self.goal, held),
-        )
+        plan, safe = planner.search(estimate, self.goal, held, error)
+        kept = planner.follow(estimate, self.goal, held)
         if safe and plan.cost <= kept.cost:
             return plan
-        # The kept plan is safe unless a bound was exceeded. Then the one that violates least is the best
-        # there is.
+        # The kept plan is safe unless a bound was exceeded. Then the one that violates least is best.
         return kept if planner.is_safe(kept, self.goal, error) or not (safe or self.surprises) else plan

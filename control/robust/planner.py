@@ -19,13 +19,8 @@ class Planner:
     """The solver proposes, with a penalty in place of the limits. Only `is_safe` decides."""
 
     def __init__(self, model: Model, solver: Solver, equilibria: Equilibria, limits: Box, tube: Tube) -> None:
-        self.model, self.solver, self.equilibria, self.limits, self.tube = (
-            model,
-            solver,
-            equilibria,
-            limits,
-            tube,
-        )
+        self.model, self.solver, self.equilibria = model, solver, equilibria
+        self.limits, self.tube = limits, tube
         inverse = np.linalg.inv(tube.metric)
         self._unit_penalty = (
             np.linalg.norm(inverse.T @ solver.cost.terminal_weight @ inverse, 2) / tube.output_gains**2
@@ -67,7 +62,7 @@ class Planner:
         states, outputs = rollout(self.model, np.vstack([inputs, np.tile(goal.input, (cost.tail, 1))]), state)
         return Plan(inputs, states, outputs, cost.of(states, inputs, goal), 0, False)
 
-    def first(self, state: Array, output: Array) -> tuple[Plan, Equilibrium] | None:
+    def first(self, state: Array, output: Array, near: Equilibrium) -> tuple[Plan, Equilibrium] | None:
         """A safe plan from the start, to the allowed rest nearest to `output` or a little further in."""
         error = self.tube.first_error
         if not error < np.inf:
@@ -77,9 +72,8 @@ class Planner:
             return None
         for inset in (0.0, 0.05):
             inside = np.minimum(inset * self.equilibria.output_span, allowed.radius)
-            goal = self.equilibria.target(
-                np.clip(output, allowed.low + inside, allowed.high - inside)
-            ).equilibrium
+            wanted = np.clip(output, allowed.low + inside, allowed.high - inside)
+            goal = self.equilibria.target(wanted, near).equilibrium
             plan, safe = self.search(state, goal, None, error)
             if safe:
                 return plan, goal

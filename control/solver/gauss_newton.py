@@ -91,7 +91,7 @@ def minimise(
         noise += 1e-30 * length * curvature.state_weights[1, i, i] * (1e-2 + goal.state[i] ** 2)
 
     done, converged, previous = 0, False, 0.0
-    renew, accepted = np.isnan(curvature.tail[0, 0]), iterations > 0
+    renew, accepted = np.isnan(curvature.values[-1, 0, 0]), iterations > 0
     while done < iterations and not converged:
         kept, tried = slice(best, best + 1), slice(1 - best, 2 - best)
         renew |= _mark_penalised(curvature, goal, by_output[best])
@@ -180,10 +180,10 @@ def _gather(curvature: Curvature, inputs: Array, states: Array, end: int, count:
         for i in range(points.shape[1]):
             points[stage, i] = states[time, i] if i < n else inputs[time, i - n]
     if end == len(inputs):
-        curvature.factored[0, 0] = np.nan
+        curvature.factored[-1, 0] = np.nan
         for i in range(n):
             for j in range(n):
-                curvature.tail[i, j] = 0.0
+                curvature.values[-1, i, j] = 0.0
 
 
 @inlined

@@ -32,8 +32,8 @@ class Curvature(NamedTuple):
     """The second derivative of each stage's cost by each output."""
     jacobians: Array
     """[[A, B], [C, D]] of the N stages of the horizon. Those of the tail pass through here, N at a time."""
-    tail: Array
-    """The Hessian by x_N of the cost after step N. It is NaN until the first linearisation."""
+    values: Array
+    """The Hessian by x_t of the cost after it, for t up to N. They are NaN until the first linearisation."""
     rows: Array
     """For each input, its row of the stage's Hessian at the moment when it is eliminated."""
     factored: Array
@@ -52,7 +52,7 @@ class Curvature(NamedTuple):
             input_weight=input_weight,
             output_weights=np.zeros((horizon + tail, outputs)),
             jacobians=np.empty((horizon, n + outputs, n + m)),
-            tail=np.full((n, n), np.nan),
+            values=np.full((horizon + 1, n, n), np.nan),
             rows=np.empty((horizon, m, n + m)),
             factored=np.full((horizon, m), np.nan),
             stage_cost=np.zeros((n + outputs, n + outputs)),
@@ -90,13 +90,13 @@ def constrained_step(curvature: Curvature, step: Step) -> float:
     horizon, m = held.shape
     fewest, patience = held.size + 1, 0
     for _ in range(10 * held.size + 10):
-        changed = False
+        stale = 0
         for time in range(horizon):
             for i in range(m):
-                changed |= abs(factored[time, i]) != abs(held[time, i])
+                stale = stale if abs(factored[time, i]) == abs(held[time, i]) else time + 1
                 factored[time, i] = held[time, i]
-        if changed:
-            sweep_back(curvature, horizon, horizon)
+        if stale:
+            sweep_back(curvature, stale, stale)
         promised = _solve_back(curvature, step)
         wrong = _solve_forward(curvature, step)
         if wrong == 0:
@@ -132,23 +132,22 @@ def _correct_marks(step: Step, careful: bool) -> None:
 def sweep_back(curvature: Curvature, end: int, count: int) -> None:
     """Carry the Hessian of the cost-to-go from time `end` back through the first `count` Jacobians.
 
-    In the tail this moves `tail` on. In the horizon it starts from `tail`, and fills `rows`.
+    All stages of the tail share the last of the `values`. Those of the horizon also fill `rows`.
     """
-    state_weights, input_weight, output_weights, jacobians, tail, rows, held, cost, product, hessian, _ = (
+    state_weights, input_weight, output_weights, jacobians, values, rows, held, cost, product, hessian, _ = (
         curvature
     )
-    (horizon, m), n, value = held.shape, len(tail), tail
+    (horizon, m), n = held.shape, values.shape[1]
     for stage in range(count - 1, -1, -1):
         time = end - count + stage
-        weight = state_weights[0 if time + 1 < horizon else 1]
+        later, weight = min(time + 1, horizon), 0 if time + 1 < horizon else 1
         for i in range(n):
             for j in range(n):
-                cost[i, j] = value[i, j] + weight[i, j]
+                cost[i, j] = values[later, i, j] + state_weights[weight, i, j]
         for i in range(n, len(cost)):
             cost[i, i] = output_weights[time, i - n]
         np.dot(cost, jacobians[stage], product)
         np.dot(jacobians[stage].T, product, hessian)
-        value = hessian
         if time < horizon:
             for i in range(m):
                 for j in range(m):
@@ -162,9 +161,9 @@ def sweep_back(curvature: Curvature, end: int, count: int) -> None:
                     share = row[j] / row[n + i]
                     for k in range(n + i):
                         hessian[j, k] -= share * row[k]
-    for i in range(n if end > horizon else 0):
-        for j in range(n):
-            tail[i, j] = value[i, j]
+        for i in range(n):
+            for j in range(n):
+                values[min(time, horizon), i, j] = hessian[i, j]
 
 
 @inlined

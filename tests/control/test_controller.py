@@ -107,6 +107,13 @@ def test_bad_measurements_never_give_a_bad_input_and_are_forgotten(scheme):
     np.testing.assert_allclose(run(controller, setpoint, 300)[1][-1], setpoint, atol=1e-6)
 
 
+def test_spare_inputs_stay_where_the_plant_rests():
+    held = np.array([0.5, -0.3, 0.1])
+    controller = nmpc(random_model("gru_after", inputs=3, scale=0.3), "-1:1", initial_input=held)
+    output = controller.equilibria.at(held).output
+    np.testing.assert_allclose(controller.step(output, output), held, atol=1e-6)
+
+
 def test_a_masked_reading_is_missing():
     assert np.isnan(build().plausible(np.ma.array([0.0, 0.1], mask=[1, 0]))).tolist() == [True, False]
 
@@ -173,6 +180,7 @@ def _first_weight(bundle):
         (lambda b: _first_weight(b).__setitem__(0, 0.123), NotCertified, "other weights"),
         (lambda b: b["certificate"].update({"lambda": 0.01}), NotCertified, "does not prove"),
         (lambda b: b["controller"]["observer"]["gain"][0].__setitem__(0, 50.0), NotCertified, "observer"),
+        (lambda b: b["controller"]["observer"]["uncorrected"].update(rate=0.01), NotCertified, "observer"),
         (lambda b: b["controller"].update(s=b["controller"]["q"]), NotCertified, "S − Q"),
         (
             lambda b: b["controller"].update(input_limits=[[-2, 2], [-1, 1]]),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -7,21 +9,26 @@ from random_models import models, random_model, unit_range
 from rnncert.certify.published import published_residuals
 from rnncert.certify.verdict import prove
 from rnncert.control import Observer
-from rnncert.control.observer_design import published_observer
+from rnncert.control.observer_design import published_observer, small_gain_proof
 from rnncert.control.tuning import choose_observer
 from rnncert.models import Box, GraphBuilder, cells
 from rnncert.models.errors import NotCertified
-from rnncert.models.measurement import measured, readout
+from rnncert.models.measurement import measured, readout, state_observer
 from rnncert.models.simulation import rollout, step
+from rnncert.verification.constants import Constants
 from rnncert.verification.detector import (
+    CorrectionEvidence,
     Detector,
     DisturbanceEvidence,
     GateEvidence,
     OpenLoopEvidence,
     check_detector,
+    with_free,
 )
 from rnncert.verification.evidence import Rejected
 from rnncert.verification.invariant import state_box
+
+ANY_CONSTANTS = Constants(mu=2.0, rate=0.9, gain=1.0)
 
 
 def detector_of(result, evidence):
@@ -66,7 +73,7 @@ def test_no_pair_of_states_beats_the_bound_for_gate_gains(model, seed):
     box, best = state_box(model, inputs), published_observer(model, inputs)
     gains = {s: (np.array(g) + 0.3 * rng.normal(size=np.shape(g))).tolist() for s, g in best.gains.items()}
     try:
-        detector = check_detector(GateEvidence(gains=gains), model, box, inputs, None)
+        detector = check_detector(GateEvidence(gains=gains), model, box, inputs, ANY_CONSTANTS)
     except Rejected:
         assume(False)
     states, applied = points_in(box, rng, 4000), points_in(inputs, rng, 4000)
@@ -85,7 +92,7 @@ def test_the_convex_program_beats_the_published_rate_of_the_model(kind):
     box = state_box(model, inputs)
     (layer,) = published_residuals(model, inputs, box)
     tuned, untuned = (
-        check_detector(evidence, model, box, inputs, None).rate
+        check_detector(evidence, model, box, inputs, ANY_CONSTANTS).rate
         for evidence in (published_observer(model, inputs), GateEvidence(gains={}))
     )
     assert layer.passed
@@ -157,6 +164,13 @@ def test_the_projection_brings_no_state_of_the_box_further_away(seed):
     assert (after <= before + 1e-12).all()
 
 
+def proved_linear(dynamics, head):
+    graph = GraphBuilder(1)
+    state = graph.state("linear", "x", 2)
+    graph.update(state, graph.affine((dynamics, state), ([[1.0], [1.0]], graph.input)))
+    return prove(graph.build(graph.affine((head, state))), "-1:1")
+
+
 @pytest.mark.parametrize(
     ("dynamics", "head", "weight", "readings"),
     [
@@ -166,10 +180,25 @@ def test_the_projection_brings_no_state_of_the_box_further_away(seed):
     ids=["a dead sensor", "a slow sensor"],
 )
 def test_the_error_shrinks_with_gaps_in_the_measurements(dynamics, head, weight, readings):
-    graph = GraphBuilder(1)
-    state = graph.state("linear", "x", 2)
-    graph.update(state, graph.affine((dynamics, state), ([[1.0], [1.0]], graph.input)))
-    result = prove(graph.build(graph.affine((head, state))), "-1:1")
+    result = proved_linear(dynamics, head)
     observer = Observer(detector_of(result, choose_observer(result, "small-gain", weight)), [1.0, -1.0])
     estimates = [observer.estimate] + [observer.update([0.0], reading) for reading in readings * 40]
     assert (np.diff(np.linalg.norm(estimates @ observer.detector.metric.T, axis=1)) < 0).all()
+
+
+def test_an_observer_that_shares_no_metric_with_its_model_waits_after_a_gap():
+    # Each is stable, but one correction after each gap multiplies the error by more than 1.
+    result, gain = proved_linear([[-0.1, 1.1], [-0.4, 1.0]], [[1.0, 0.0]]), np.array([[0.0], [1.8]])
+    graph = state_observer(result.model, gain)
+    proof = small_gain_proof(graph, result.state_box, with_free(result.input_range, 1))
+    evidence = CorrectionEvidence(gain=gain.tolist(), proof=proof)
+    detector = detector_of(result, evidence)
+
+    def last_error(detector):
+        observer = Observer(detector, [0.1, 0.1])
+        return abs([observer.update([0.0], [reading]) for reading in [0.0, np.nan] * 100][-1]).max()
+
+    assert last_error(detector) < 1e-6 < 0.1 < last_error(replace(detector, pause=0))
+    borrowed = choose_observer(result, "small-gain").uncorrected
+    with pytest.raises(Rejected, match="does not hold"):
+        detector_of(result, evidence.model_copy(update={"uncorrected": borrowed}))

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from random_models import random_model
 
+from rnncert.certify.verdict import prove
 from rnncert.control import check_robust, load_controller, nmpc, robust_nmpc, save_controller
 from rnncert.models import Box, GraphBuilder, InputError, cells
 from rnncert.models.errors import NotCertified
@@ -61,8 +62,7 @@ def disturbed_run(controller, seed, steps=30, scale=1.0):
         for size in (problem.state_disturbance, problem.output_disturbance)
     )
     setpoints = span.centre + corners(span.radius, 10)
-    box = controller.design.state_box
-    state = np.clip(problem.start + corners(np.array(problem.terms.initial_error), 1)[0], box.low, box.high)
+    state = problem.start + corners(np.array(problem.terms.initial_error), 1)[0]
     controller.reset()
     output = None
     for push, noise, setpoint in zip(pushes, noises, setpoints, strict=True):
@@ -129,6 +129,17 @@ def test_a_start_outside_the_limits_is_refused():
         robust_nmpc(
             ringing_model(), "-1:1", output_limits="0.2:inf", output_disturbance=0.001, initial_input=[-1.0]
         )
+
+
+def test_the_certified_box_holds_every_start_that_is_allowed():
+    graph = GraphBuilder(1)
+    state = graph.state("lag", "x", 1)
+    graph.update(state, following := graph.affine(([[0.5]], state), ([[0.5]], graph.input)))
+    model = graph.build(following)
+    task = {"output_limits": "-5:5", "output_disturbance": 0, "initial_input": [0.9], "initial_error": 0.5}
+    assert robust_nmpc(model, "-1:1", **task).design.state_box.high[0] >= 1.4
+    with pytest.raises(NotCertified, match="may start outside"):
+        robust_nmpc(model, certificate=prove(model, "-1:1").certificate, **task)
 
 
 def test_a_disturbance_beyond_its_bound_is_counted_and_the_inputs_stay_limited():
