@@ -2,14 +2,14 @@
 
 import os
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from ..models.box import RangeLike
 from ..models.errors import InputError
 from ..models.files import write_atomically
-from ..models.graph import Model
+from ..models.graph import Model, ModelInfo
 from ..models.loading import ModelSource, load
 from ..models.options import ReadOptions
 from ..models.progress import Progress, silent
@@ -34,6 +34,8 @@ class Export:
     """The export, any header, the file that `verify` reads if that is another, and the certificate."""
     artifact: Any = None
     """The ONNX bytes, the C source, the `casadi.Function` or the `torch.nn.Module`."""
+    origin: ModelInfo = field(default_factory=ModelInfo)
+    """What is known of the source, such as the part that was taken and what was assumed in reading it."""
 
     @property
     def passed(self) -> bool:
@@ -78,12 +80,12 @@ def export(
         written, box, effort=effort, warm_start=warm_start, max_rate=max_rate, progress=progress
     )
     if refusal := _refusal(result, max_rate, max_gain):
-        return Export(result, refusal)
+        return Export(result, refusal, origin=original.info)
     if path is None:
-        return Export(result, artifact=draft.artifact)
+        return Export(result, artifact=draft.artifact, origin=original.info)
     files = _write(draft, result, path, original.info.path)
     result = replace(result, model=result.model.with_info(path=str(files[-2])))
-    return Export(result, None, files, draft.artifact)
+    return Export(result, None, files, draft.artifact, original.info)
 
 
 def _target(to: Target | None, path: Path | None) -> Target:

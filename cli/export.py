@@ -3,29 +3,24 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from ..certify.door import Target, export
 from ..certify.stored import load_certificate
 from ..models.options import ReadOptions
 from ..reports.export import export_text
-from .options import Effort, InputRange, ModelArgument, reads_model
+from .options import Effort, InputRange, ModelArgument, flag, reads_model
 from .output import finish, progress_display, show
+
+_FORMATS = "The format; by default, the suffix of PATH says. onnx-step takes one sample and the state."
 
 
 @reads_model
 def command(
     model: ModelArgument,
-    output: Annotated[Path, Option("-o", "--output", metavar="PATH", help="The file to write.")],
+    output: Annotated[Path, flag("PATH", "The file to write.", "-o", "--output")],
     input_range: InputRange = None,
-    to: Annotated[
-        Target | None, Option("--to", help="The format. By default, the suffix of PATH says.")
-    ] = None,
+    to: Annotated[Target | None, flag(None, _FORMATS, "--to")] = None,
     effort: Effort = "quick",
-    certificate: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A stored certificate of the model, to start the proof from."),
-    ] = None,
+    certificate: Annotated[Path | None, flag("FILE", "A stored certificate to start the proof from.")] = None,
     *,
     options: ReadOptions,
 ) -> None:

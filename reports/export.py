@@ -1,16 +1,21 @@
 """The terminal's view of an export."""
 
+from dataclasses import replace
+
 from ..certify.door import Export
-from .wording import claim, constants_text, meaning
+from .layout import joined, labelled, paragraphs
+from .wording import constants_text, headline, meaning
 
 
 def export_text(name: str, export: Export) -> str:
-    result = export.result
-    lines = [f"{result.verdict.upper()}: {claim(name, result)}", meaning(result)]
+    # The written file is whole, but `name` may be that of a source from which one layer was taken.
+    result = replace(export.result, model=export.result.model.with_info(part=export.origin.part))
+    verdict = [headline(name, result), *paragraphs([meaning(result)])]
     if not export.passed:
-        return "\n".join([*lines, "", f"Nothing was written: {export.refusal}.", *result.advice[:1]])
+        return joined(verdict, paragraphs([f"Nothing was written: {export.refusal}.", *result.advice[:1]]))
     if result.constants is not None:
-        lines.append(f"{constants_text(result.constants)}, for the weights as written (float32).")
+        verdict.append(f"{constants_text(result.constants)}, for the weights as written (float32).")
+    assumed = labelled(("Assumed", sentence) for sentence in export.origin.assumptions)
     model, certificate = export.files[-2:]
-    written = (f"Wrote {file}" for file in export.files)
-    return "\n".join([*lines, "", *written, f"To check it again: rnncert verify {certificate} {model}"])
+    written = [f"Wrote {file}" for file in export.files]
+    return joined(verdict, assumed, [*written, f"To check it again: rnncert verify {certificate} {model}"])

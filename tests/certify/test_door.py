@@ -115,3 +115,11 @@ def test_the_command(scale, code, tmp_path, capsys):
     options = ["--input-range", "-1:1", "--to", "c", "-o", str(tmp_path / "out.c")]
     assert main(["export", str(tmp_path / "model.json"), *options]) == code
     assert (tmp_path / "out.c").exists() == (code == 0) == ("rnncert verify" in capsys.readouterr().out)
+
+
+def test_the_export_of_one_layer_does_not_speak_for_the_whole_file(tmp_path, capsys):
+    source = export(random_model("stack", scale=0.15), "-1:1", path=tmp_path / "stack.onnx").files[0]
+    options = ["--layer", "lower", "--input-range", "-1:1", "-o", str(part := tmp_path / "part.onnx")]
+    assert main(["export", str(source), *options]) == 0
+    assert "lower" in capsys.readouterr().out.splitlines()[0]
+    assert verify(f"{part}.cert.json", part).result.verdict == "proved"

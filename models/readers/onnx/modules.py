@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,6 +15,7 @@ from ...errors import InputError
 from ...graph import Model
 from ...options import ReadOptions
 from ..faults import shortened
+from ..torch import notes
 from .calls import Call, example_call, find_calls
 from .experiment import Experiment, Mismatch
 from .file import parse_model
@@ -159,18 +160,27 @@ def _confirmed(call: Call, reading: Reading, options: ReadOptions) -> Model:
 
         first = run()
         error = experiment.compare(first, runtime)
-        _require_no_other_memory(experiment, first, [run() for _ in range(_FURTHER_CALLS)])
+        remembers = _keeps_its_state(experiment, first, [run() for _ in range(_FURTHER_CALLS)])
+        reading = reading.noting(*_habits(reading, remembers))
         sentence = f"Agrees with the module's forward in {runtime} to {max(error, 1e-9):.0e}"
         return finished(reading, f"{sentence}, {experiment.conditions}.", options)
 
 
-def _require_no_other_memory(
+def _habits(reading: Reading, remembers: bool) -> Iterator[str]:
+    run, feed = reading.run, reading.run.signals[0]
+    if not (run.stepping or run.states or remembers or reading.model.initial_state.any()):
+        yield notes.RESET
+    if len(feed.shape) == 3 and feed.time_axis in (0, 1) and run.steps > 1:
+        yield notes.time_axis(feed.time_axis)
+
+
+def _keeps_its_state(
     experiment: Experiment, first: dict[str, np.ndarray], later: Sequence[dict[str, np.ndarray]]
-) -> None:
-    """A trace takes an attribute for a constant, so only further calls show what `forward` keeps in one."""
+) -> bool:
+    """Only further calls show what `forward` keeps in attributes. Anything but its state is refused."""
     changed = {n for results in later for n in results if not np.array_equal(results[n], first[n], True)}
     if not changed:
-        return
+        return False
     if not all(experiment.covers(experiment.run.scope[name]) for name in changed):
         raise InputError(_MEMORY)
     try:
@@ -179,3 +189,4 @@ def _require_no_other_memory(
             experiment.compare(results, "torch")
     except Mismatch:
         raise InputError(_MEMORY) from None
+    return True

@@ -26,6 +26,7 @@ from rnncert.models import InputError
 from rnncert.models.loading import load
 from rnncert.models.options import ReadOptions
 from rnncert.models.readers.onnx import onnx_layers, trace_module
+from rnncert.models.readers.torch import notes
 from rnncert.models.simulation import rollout
 
 STEPS = 6
@@ -271,7 +272,7 @@ def test_a_live_module_is_read_through_its_forward(layer):
     module = Network(layer, num_layers=2)
     model = load(module)
     assert module.training
-    assert model.info.assumptions == ()
+    assert model.info.assumptions == (notes.RESET, notes.time_axis(1))
     assert_same(model, module, [LAYERS[layer]] * 2)
 
 
@@ -360,7 +361,8 @@ def test_memory_in_attributes_is_read_only_if_it_is_the_state_of_the_layers(exam
     def read(module):
         return load(module) if example is None else trace_module(module, example)
 
-    assert read(Remembering()).state_size == UNITS
+    model = read(Remembering())
+    assert model.state_size == UNITS and notes.RESET not in model.info.assumptions
     for module in (Remembering(gain=3.0), Remembering(feedback=1.0)):
         with pytest.raises(InputError, match="keeps values between calls"):
             read(module)
