@@ -128,6 +128,8 @@ def _text(name: str, done: Training) -> str:
         "",
         f"{shape}. {ending} {len(done.history)} epoch(s); kept epoch {done.best_epoch + 1}.",
     ]
+    if done.starts > 1:
+        lines.append(f"The data leave much open, so this is the most typical of {done.starts} starts.")
     for part, score in _scores(done).items():
         for output in score.outputs if score else ():
             rmse = "diverges" if output.rmse is None else f"RMSE {output.rmse:<10.4g}"
@@ -147,6 +149,7 @@ def _document(done: Training) -> dict[str, object]:
         "architecture": done.architecture,
         "relations": done.relations,
         "epochs": len(done.history),
+        "starts": done.starts,
         "checkpoint": done.checkpoint and str(done.checkpoint),
         **{part: score and score.outputs for part, score in _scores(done).items()},
     }

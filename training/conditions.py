@@ -38,9 +38,10 @@ def barrier(
     Inside, it is an interior-point barrier; outside, the published piecewise linear penalty.
     Returns the value and its gradients by the weights and by the variables.
     """
-    residuals = condition.residuals(weights, variables)
+    knee = strength / steepest
+    residuals = condition.residuals(weights, variables, knee)
     gaps = -CLEARANCE - residuals.values
-    held = np.maximum(gaps, strength / steepest)
+    held = np.maximum(gaps, knee)
     value = residuals.cost - strength * np.log(held).sum() + steepest * (held - gaps).sum()
     return float(value), *residuals.pull_back(strength / held)
 

@@ -193,8 +193,9 @@ class Recording:
         result = function(Traced(point, recorder.allocate(point), recorder))
         self._results = recorder.stored(result)
         self._steps: list[Any] = []
-        for kind, steps in groupby(recorder.steps, type):
-            self._steps += steps if kind is _Product else [np.concatenate(list(steps))]
+        for kind, group in groupby(recorder.steps, type):
+            steps = list(group)
+            self._steps += steps if kind is _Product else [np.concatenate(steps)]
         self._memory = np.concatenate(recorder.memory)
         self.shape = result.shape
 

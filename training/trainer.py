@@ -22,17 +22,19 @@ from . import checkpoints
 from .architectures import Architecture, Cell, output_box, untrained
 from .conditions import Condition
 from .delivery import Delivered, deliver, require_destination
-from .fitting import Epoch, Fit, Schedule, Term, fit
+from .fitting import Epoch, Schedule
 from .nu_condition import NuCondition
 from .physics.knowledge import Physics, PhysicsSource
 from .physics.relations import RelationTest
 from .scores import Score, score
 from .small_gain_condition import SmallGainCondition
-from .splits import TEST_SHARE, Split, split
+from .splits import TEST_SHARE, split
+from .starts import Course
 
 Penalty: TypeAlias = Literal["small-gain", "nu", "none"]
 
-_FINAL_EPOCHS = 2
+_SEED_STRIDE = 2**20
+"""Between the seeds of the starts of one run, so that runs with nearby seeds share none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,8 @@ class Training(Delivered):
     interrupted: bool = False
     checkpoint: Path | None = None
     relations: tuple[RelationTest, ...] = ()
+    starts: int = 1
+    """How many networks were trained. `history` is that of the one that was kept."""
 
 
 def train(
@@ -97,35 +101,25 @@ def train(
         if start is not None or penalty == "nu":
             raise InputError("Physics builds its own model, under small-gain. Leave out start and --penalty.")
         known = Physics(physics, dataset, box, output_range, architecture, seed)
-        model = known.model
-    elif start is None:
-        model = untrained(architecture, box, output_range, seed)
-    else:
-        model = _given(start, dataset, penalty)
-    model = model.with_info(
-        input_names=dataset.input_names, output_names=dataset.output_names, sample_time=dataset.sample_time
-    )
-    schedule = schedule.for_samples(sum(len(record.scored) for record in parts.training))
+
+    def draw(number: int) -> Model:
+        own = seed + number * _SEED_STRIDE
+        model = known.untrained(own) if known else untrained(architecture, box, output_range, own)
+        return _named(model, dataset)
+
+    model = draw(0) if start is None else _named(_given(start, dataset, penalty), dataset)
     condition = _condition(penalty, model, box, max_rate, max_gain)
-    variables, first_epoch, terms = None, 0, known.terms() if known else []
+    schedule = schedule.for_samples(sum(len(record.scored) for record in parts.training))
+    course, starts = Course(parts, condition, known.terms() if known else [], schedule, seed), 1
     if resume is not None:
         own = 0 if condition is None else len(condition.start)
         model, variables, done = checkpoints.resume_from(Path(resume), model, penalty, own)
         # A run that had used up its epochs goes through the second half of the schedule again.
-        first_epoch = done if done < epochs else epochs // 2
-    chosen = fit(
-        model,
-        parts.training,
-        parts.validation,
-        condition=condition,
-        variables=variables,
-        terms=terms,
-        schedule=schedule,
-        first_epoch=first_epoch,
-        seed=seed,
-        progress=progress,
-    )
-    final = _with_validation_data(chosen, parts, condition, terms, schedule, seed)
+        chosen, final = course.follow(model, progress, variables, done if done < epochs else epochs // 2)
+    elif start is not None:
+        chosen, final = course.follow(model, progress)
+    else:
+        (chosen, final), starts = course.follow_several(draw, progress)
     checkpoint = None if path is None else path.with_name(path.name + checkpoints.SUFFIX)
     if checkpoint:
         # First, so that nothing is lost if the check is interrupted or fails.
@@ -145,6 +139,7 @@ def train(
         final.interrupted,
         checkpoint,
         known.test(export.result.model) if known else (),
+        starts,
     )
 
 
@@ -195,6 +190,12 @@ def _input_range(dataset: Dataset, given: RangeLike | None) -> Box:
     return box
 
 
+def _named(model: Model, dataset: Dataset) -> Model:
+    return model.with_info(
+        input_names=dataset.input_names, output_names=dataset.output_names, sample_time=dataset.sample_time
+    )
+
+
 def _given(start: ModelSource, dataset: Dataset, penalty: Penalty) -> Model:
     model, sizes = load(start), (len(dataset.input_names), len(dataset.output_names))
     if (model.input_size, model.output_size) != sizes:
@@ -221,27 +222,3 @@ def _condition(
             "Only the small-gain penalty trains for --max-rate or --max-gain. Leave out --penalty."
         )
     return NuCondition(model) if penalty == "nu" else None
-
-
-def _with_validation_data(
-    chosen: Fit,
-    parts: Split,
-    condition: Condition | None,
-    terms: Sequence[Term],
-    schedule: Schedule,
-    seed: int,
-) -> Fit:
-    """Samples that were held back to choose the regularisation are too precious to leave unused."""
-    if parts.whole is None or chosen.interrupted or not chosen.epoch.holds:
-        return chosen
-    steady = schedule.held_at(chosen.epoch.number, _FINAL_EPOCHS)
-    final = fit(
-        chosen.model,
-        parts.whole,
-        condition=condition,
-        variables=chosen.variables,
-        terms=terms,
-        schedule=steady,
-        seed=seed,
-    )
-    return replace(final if final.epoch.holds else chosen, epoch=chosen.epoch, interrupted=final.interrupted)

@@ -8,10 +8,10 @@ import pytest
 from random_models import random_model
 
 from rnncert.certify import verify
-from rnncert.certify.descent import QuasiNewton
 from rnncert.cli.main import main
 from rnncert.models import InputError, load
 from rnncert.training import train
+from rnncert.training.windows import Windows
 
 
 def quick(data, **options):
@@ -134,11 +134,11 @@ def test_an_interrupt_keeps_the_best_so_far(plant, tmp_path):
 
 
 def test_an_interrupt_in_the_first_epoch_writes_no_model(plant, tmp_path, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         # A real SIGINT is ignored in a background job, which is how a CI runner may start the tests.
         signal.default_int_handler(signal.SIGINT, None)
 
-    monkeypatch.setattr(QuasiNewton, "run", interrupt)
+    monkeypatch.setattr(Windows, "draw", interrupt)
     stopped = quick(plant(), path=tmp_path / "model.onnx")
     assert (stopped.interrupted, stopped.passed) == (True, False)
     assert list(tmp_path.iterdir()) == [stopped.checkpoint]

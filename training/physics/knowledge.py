@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -27,6 +27,7 @@ PhysicsSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 MAX_UNITS = 64
 _TEST_SETTLINGS = 5
 """The test runs this many times longer than the penalty, so that a slow drift shows."""
+_SIGNS = {"+": ("positive", 0, np.inf), "-": ("negative", -np.inf, 0), "0": ("zero", 0, 0)}
 
 Names: TypeAlias = Annotated[list[str], Field(min_length=1, max_length=256)]
 
@@ -88,7 +89,8 @@ class Physics:
             self._known = validated(
                 _Knowledge, dict(source) if isinstance(source, Mapping) else read_toml(source)
             )
-            self.model = self._wired(architecture, path.parent if path else Path())
+            self._default, self._folder = architecture, path.parent if path else Path()
+            self.model = self.untrained(seed)
             self.relations = [*map(self._gain, self._known.gain), *map(self._balance, self._known.balance)]
 
     def terms(self) -> list[Term]:
@@ -99,7 +101,7 @@ class Physics:
         settling = _TEST_SETTLINGS * self._known.settling
         return sample_relations(model, self.relations, self._limits, settling, self._seed)
 
-    def _wired(self, default: Architecture, folder: Path) -> Model:
+    def untrained(self, seed: int) -> Model:
         bounds = {name: _ends(text, f"bound of {name}") for name, text in self._known.bounds.items()}
         for name, (low, high) in bounds.items():
             if name in self._outputs and not (low < self._ranges[name][1] and self._ranges[name][0] < high):
@@ -112,27 +114,21 @@ class Physics:
         stated = self._known.unit or {"plant": _Unit(inputs=self._inputs, outputs=self._outputs)}
         units = {}
         for index, (name, unit) in enumerate(stated.items()):
-            shape = unit.model_dump(exclude_none=True, exclude={"inputs", "outputs", "model"})
             with located(f"unit.{name}"):
-                if unit.model is not None and shape:
-                    raise InputError(
-                        f"A unit with a model file has no {next(iter(shape))}. Remove one of them."
-                    )
-                shape["units"] = tuple(np.atleast_1d(shape.get("units", default.units)).tolist())
-                ranges, seed = (
-                    (self._box(unit.inputs), self._box(unit.outputs)),
-                    self._seed * MAX_UNITS + index,
-                )
-                model = (
-                    untrained(replace(default, **shape), *ranges, seed)
-                    if unit.model is None
-                    else frozen(load(folder / unit.model))
-                )
-            units[name] = Unit(model, unit.inputs, unit.outputs)
+                units[name] = Unit(self._unit(unit, seed * MAX_UNITS + index), unit.inputs, unit.outputs)
         model = wire(units, self._inputs, self._outputs, bounds)
         if not len(weight_vector(model)):
             raise InputError("Every unit is a model file, so nothing is left to train. Give one unit a cell.")
         return model.with_info(input_range=self._limits)
+
+    def _unit(self, unit: _Unit, seed: int) -> Model:
+        shape = unit.model_dump(exclude_none=True, exclude={"inputs", "outputs", "model"})
+        if unit.model is None:
+            architecture = Architecture.of(**asdict(self._default) | shape)
+            return untrained(architecture, self._box(unit.inputs), self._box(unit.outputs), seed)
+        if shape:
+            raise InputError(f"A unit with a model file has no {next(iter(shape))}. Remove one of them.")
+        return frozen(load(self._folder / unit.model))
 
     def _box(self, names: Sequence[str]) -> Box:
         return Box(*np.transpose([self._ranges.get(name, (-1.0, 1.0)) for name in names]))
@@ -140,9 +136,7 @@ class Physics:
     def _gain(self, gain: _Gain) -> Relation:
         nudged, seen = _unit_vector(gain.input, self._inputs), _unit_vector(gain.output, self._outputs)
         by_output = np.outer(np.r_[-1, nudged], seen / (NUDGE * 2 * self._box(self._outputs).radius))
-        word, *limits = {"+": ("positive", 0, np.inf), "-": ("negative", -np.inf, 0), "0": ("zero", 0, 0)}[
-            gain.sign
-        ]
+        word, *limits = _SIGNS[gain.sign]
         text = f"the static gain from {gain.input} to {gain.output} is {word}"
         return Relation(text, True, by_output, 0 * nudged, *limits)
 
