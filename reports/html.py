@@ -33,6 +33,7 @@ _TYPESETTING = {
     r"(Δx|σ|φ|(?<=[‖\[])U| b(?=_h\]))_([a-z0]+)": r"\1<sub>\2</sub>",
     r"λ\^\(?(k|2M\+2)\)?": r"λ<sup>\1</sup>",
     r"`(rnncert [a-z]+)`": r"<code>\1</code>",
+    r"(?<!\S)--[a-z][a-z-]*": r"<code>\g<0></code>",
 }
 MOST_PLOTTED = 10
 """The models that get plots, each of which takes a quarter of a second and 90 kB."""
@@ -81,7 +82,7 @@ def to_html(result: CheckResult) -> str:
 
 
 def _typeset(text: str) -> str:
-    """Escape a sentence, and then set the subscripts, powers and commands that our own wording holds."""
+    """Escape a sentence, and then set the subscripts, powers, commands and flags of our own wording."""
     from markupsafe import Markup, escape
 
     markup = str(escape(printable(text)))

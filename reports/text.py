@@ -1,5 +1,6 @@
 """The views of `check` and `verify` for a terminal or a log."""
 
+import re
 from collections.abc import Iterable
 
 from ..certify.gate.results import CheckResult, Finding, ModelCheck
@@ -82,7 +83,8 @@ def _findings(findings: Iterable[Finding]) -> list[str]:
     for finding in findings:
         if (finding.id, finding.status) == ("stability", "passed"):
             continue  # The headline has said so.
-        required = f" Required: {finding.requirement}." if finding.status in ("passed", "failed") else ""
+        wanted = re.sub("^[A-Z](?![A-Z])", lambda capital: capital[0].lower(), finding.requirement)
+        required = f" Required: {wanted}." if finding.status in ("passed", "failed") else ""
         status = finding.status if finding.status in ("passed", "reported") else finding.status.upper()
         lines += wrapped(f"{finding.evidence.removesuffix('.')}.{required}", f"  {status:<9}{finding.id:<15}")
     return lines

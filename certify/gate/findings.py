@@ -168,7 +168,9 @@ def nmpc_design(design: Design) -> Finding:
         return Finding(
             "nmpc-design", "failed", wanted, f"The verdict is {design.result.verdict}, so no M is known"
         )
-    if design.broken:
+    if [one.name for one in design.broken] == ["horizon"] and design.m_min is not None:
+        evidence = f"M = {design.m:,} is too short"
+    elif design.broken:
         evidence = f"This does not hold: {'; '.join(one.statement for one in design.broken)}"
     else:
         evidence = f"Every inequality holds with the {design.basis} constants"

@@ -13,6 +13,7 @@ from ...models.loading import ModelSource
 from ...models.options import ReadOptions
 from ...models.progress import Progress, silent
 from ...models.simulation import respond
+from ...verification.constants import Constants
 from ...verification.outputs import contracted_output_box, output_box
 from ..excitation import Distribution, Steps, Windows
 from ..results import Effort, ModelResult, Requirement
@@ -77,10 +78,11 @@ def reach(
 
     extremes, overflowed = sample_extremes(model, conditions, distribution, count, generator, progress)
     seen = box_of(extremes)
-    extremes = optimise_extremes(model, conditions, extremes, generator, progress)
     checked = _covering(basis, starts, effort, progress)
+    proved = checked.constants if checked.verdict == "proved" else None
+    extremes = optimise_extremes(model, conditions, extremes, proved, generator, progress)
     plain = output_box(model, box, checked.state_box, starts)
-    guaranteed = _contracted(checked, starts) or plain
+    guaranteed = plain if proved is None else _contracted(checked, proved, starts)
     return Reachability(
         model=model,
         conditions=conditions,
@@ -112,10 +114,8 @@ def _covering(basis: Basis, starts: Box, effort: Effort, progress: Progress) -> 
     )
 
 
-def _contracted(checked: ModelResult, starts: Box) -> Box | None:
+def _contracted(checked: ModelResult, constants: Constants, starts: Box) -> Box:
     """The bound that proved constants give, about the equilibrium for the centre of the range."""
-    if checked.verdict != "proved" or (constants := checked.constants) is None:
-        return None
     model, inputs, states = checked.model, checked.input_range, checked.state_box
     rest, _ = respond(model, np.tile(inputs.centre, (min(4 * constants.settling_steps, MAX_HORIZON), 1)))
     return contracted_output_box(model, inputs, states, starts, constants, rest.clip(states.low, states.high))

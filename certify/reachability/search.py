@@ -10,6 +10,7 @@ from ...models.graph import Model
 from ...models.kernel.batches import Run
 from ...models.progress import Progress
 from ...models.simulation import respond
+from ...verification.constants import Constants
 from ..excitation import Distribution, Steps, block_sizes
 from .ascent import BoxAscent, RateLimitedAscent
 from .conditions import Conditions
@@ -19,7 +20,7 @@ from .results import Extreme, box_of
 _SCREEN_SAFETY = 30
 """The screen allows for this many times the largest error of single precision in the first block."""
 _LANES = 32
-_LONGEST_WINDOW = 4000
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 200, 4000
 """The samples after the washout that are optimised. Gradients need the states of every one."""
 _ITERATIONS, _PATIENCE = 150, 10
 
@@ -48,6 +49,8 @@ def sample_extremes(
             record = box_of(best)
             kept = ~np.all((low > record.low + margin) & (high < record.high - margin), axis=1)
             initial, inputs = initial[kept], inputs[kept]
+            if kept.mean() > 0.5:
+                margin = None  # Long runs all tie with the record, and a screen only adds to their cost.
         if len(inputs):
             _, outputs = respond(model, inputs, initial)
             if not (finite := np.isfinite(outputs)).all():
@@ -65,11 +68,15 @@ def optimise_extremes(
     model: Model,
     conditions: Conditions,
     extremes: Sequence[Extreme],
+    proved: Constants | None,
     generator: np.random.Generator,
     progress: Progress,
 ) -> list[Extreme]:
     """Push each extreme further, with any inputs in the range and the rate limit."""
-    conditions = replace(conditions, horizon=min(conditions.horizon, conditions.washout + _LONGEST_WINDOW))
+    # After three settling times, all but a millionth of what came before is forgotten.
+    memory = _LONGEST_WINDOW if proved is None else 3 * proved.settling_steps
+    window = min(max(memory, _SHORTEST_WINDOW), _LONGEST_WINDOW)
+    conditions = replace(conditions, horizon=min(conditions.horizon, conditions.washout + window))
     starts = int(np.clip(_LANES // model.output_size, 2, _LANES // 2))
     group, found = _LANES // starts, []
     for first in range(0, len(extremes), group):

@@ -76,6 +76,13 @@ def test_the_optimiser_finds_the_worst_input_of_a_linear_model():
     assert worst < result.guaranteed.high < 2 * worst
 
 
+def test_a_proof_shortens_the_optimised_runs_and_loses_nothing():
+    worst = abs(impulse_response(resonator(), 3000)).sum()
+    result = reach(resonator(), "-1:1", epsilon=0.3, horizon=3000, distribution=Noise())
+    assert result.attained.pairs()[0] == pytest.approx((-worst, worst), rel=1e-5)
+    assert max(run.step for run in result.extremes) < 300
+
+
 @pytest.mark.parametrize("rate", [0.05, 0.3])
 def test_the_optimiser_keeps_a_rate_limit_and_nears_the_linear_program(rate):
     changes, response = np.diff(np.eye(60), axis=0), impulse_response(resonator(), 60)

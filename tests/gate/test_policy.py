@@ -70,6 +70,12 @@ def test_a_named_model_keeps_its_policy_unless_a_flag_overrides_it():
     write(BASIC + "max-lambda = 0.1\n")
     assert main(["check", "models/a.onnx"]) == 1
     assert main(["check", "models/a.onnx", "--max-lambda", "0.9"]) == 0
+    write(BASIC + 'seed = 3\nrequire = "statistical"\n')
+    for flags, expected in (([], (3, "statistical")), (["--seed=0", "--require=proved"], (0, "proved"))):
+        assert main(["check", "--json=out.json", *flags]) == 0
+        (entry,) = json.loads(Path("out.json").read_text())["models"]
+        assert (entry["seed"], entry["require"]) == expected
+    write(BASIC + "max-lambda = 0.1\n")
     assert main(["check", "models/a.onnx", "--no-policy", "--input-range", "-1:1"]) == 0
 
 

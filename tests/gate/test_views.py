@@ -105,6 +105,13 @@ def test_names_stay_on_their_line_in_text():
     assert "Only a part was checked" in text.splitlines()[0]
 
 
+def test_names_stay_on_their_line_in_reach_and_design():
+    checked = result_for("everything").models[0]
+    for text in (to_text(checked.reach), to_text(checked.design)):
+        assert f"{SHOWN} (only the part {SHOWN})" in text.splitlines()[0]
+        assert "\n# h" not in text
+
+
 def test_junit_has_a_case_for_each_check():
     root = ElementTree.fromstring(to_junit(result_for("everything")).encode())
     assert root[0].get("name").startswith(SHOWN)
@@ -147,12 +154,13 @@ def test_the_assertion_helper():
         assert_certified(model_that_is("refuted"), (-1, 1))
 
 
-# The page itself may run no script, so it is measured from outside, in frames the size of a laptop's screen.
+# The page itself may run no script, so it is measured from outside, as on a laptop and on a phone.
 MEASURE = """<script>onload = () => document.body.textContent = JSON.stringify([...frames_].map(frame => {
   const page = frame.contentDocument, bottom = id => page.getElementById(id).getBoundingClientRect().bottom;
   return {
     first_screen: Math.max(...["outcome", "checked", "not-covered"].map(bottom)) <= frame.clientHeight,
-    fits: page.documentElement.scrollWidth <= page.documentElement.clientWidth,
+    fits: [page.documentElement, ...page.querySelectorAll("#summary")]
+      .every(part => part.scrollWidth <= part.clientWidth),
     drawn: [...page.images].every(image => image.naturalWidth > 0),
     summary: page.getElementById("summary").innerText,
   };
@@ -183,11 +191,15 @@ def test_the_first_screen_in_a_browser(browser, tmp_path):
     for kind in kinds:
         Path(f"{kind}.html").write_text(html_for(kind), encoding="utf-8")
     frames = "".join(
-        f'<iframe id="frames_" src="{kind}.html" width="1280" height="720"></iframe>' for kind in kinds
+        f'<iframe id="frames_" src="{kind}.html" width="{width}" height="720"></iframe>'
+        for width in (1280, 360)
+        for kind in kinds
     )
     Path("all.html").write_text(f'<meta charset="utf-8"><body>{frames}{MEASURE}', encoding="utf-8")
     dump = browser("--allow-file-access-from-files", "--dump-dom", (tmp_path / "all.html").as_uri())
-    pages = dict(zip(kinds, json.loads(Page(dump).text), strict=True))
+    measured = json.loads(Page(dump).text)
+    pages, phones = dict(zip(kinds, measured, strict=False)), measured[len(kinds) :]
+    assert [phone["fits"] for phone in phones] == [True] * len(kinds)
     for kind, page in pages.items():
         assert (page["first_screen"], page["fits"], page["drawn"]) == (True, True, True), kind
         assert ("Accuracy was not checked" in page["summary"]) == (kind in VERDICTS)
