@@ -18,7 +18,17 @@ if TYPE_CHECKING:
 Document: TypeAlias = dict[str, object]
 """What `strict_json` can write."""
 FORMAT = 1
-_CORE_KEYS = ("verdict", "scope", "method", "nu", "mu", "lambda", "gain", "lambda_min", "lambda_lower")
+_CORE_KEYS: list[str] = [
+    "verdict",
+    "scope",
+    "method",
+    "nu",
+    "mu",
+    "lambda",
+    "gain",
+    "lambda_min",
+    "lambda_lower",
+]
 
 
 def versions() -> dict[str, str]:

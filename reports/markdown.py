@@ -9,6 +9,8 @@ from ..certify.gate.results import CheckResult, ModelCheck
 from . import facts, wording
 from .escaping import markdown_text
 
+MOST_DETAILED = 100
+"""GitHub drops a job summary of more than 1 MiB, which the details of some 700 models would fill."""
 _MARKS = {"passed": "✅", "failed": "❌", "error": "⛔", "warning": "⚠️", "reported": "ℹ️"}
 
 
@@ -18,8 +20,12 @@ def to_markdown(result: CheckResult) -> str:
     blocks.append(_table(header, map(_summary, result.models)))
     if gap := wording.accuracy_gap(result):
         blocks.append(gap)
-    for model in wording.worst_first(result):
+    for model in wording.worst_first(result)[:MOST_DETAILED]:
         blocks += _details(model)
+    if len(result.models) > MOST_DETAILED:
+        blocks.append(
+            f"Details are shown for {MOST_DETAILED} models, the worst first. The other reports have all."
+        )
     if result.policy is not None:
         blocks.append(markdown_text(f"The policy is {result.policy.path} (SHA-256 {result.policy.sha256})."))
     return "\n\n".join(blocks) + "\n"

@@ -17,6 +17,7 @@ from rnncert.cli.main import main
 from rnncert.models import Box, GraphBuilder, InputError, cells
 from rnncert.models.simulation import linearise, respond, rollout
 from rnncert.models.writers.onnx import to_onnx
+from rnncert.verification import terminal_cost
 from rnncert.verification.certificate import Proof, StageProof
 from rnncert.verification.constant_metric import constant_metrics
 from rnncert.verification.invariant import state_box
@@ -110,6 +111,16 @@ def test_each_bound_holds_for_the_worst_linear_system_with_those_constants(seed,
         assert horizon is None or horizon >= sharp
 
 
+@pytest.mark.parametrize("error", [0.5, 2.0])
+def test_a_poor_inverse_of_the_metric_counts_against_the_design(error, monkeypatch):
+    monkeypatch.setattr(
+        terminal_cost, "approximate_inverse", lambda m: (error * np.linalg.inv(m), min(error, 1))
+    )
+    test = metric_test(np.eye(2), 0.9, np.eye(2), 3 * np.eye(2))
+    assert test.factor >= 3
+    assert test.allowance <= 2
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_joined_metric_contracts_and_allows_one_step(kind):
     result, generator = proved(kind), np.random.default_rng(0)
@@ -134,6 +145,7 @@ def test_the_joined_metric_contracts_and_allows_one_step(kind):
 def test_weights_that_break_an_inequality_fail(q, r, s, broken):
     found = check_design(proved("rnn"), q, r, s, 1000)
     assert not found.passed
+    assert suggest_design(proved("rnn"), q, r).passed == broken.startswith("s-")
     assert broken in [inequality.name for inequality in found.inequalities if not inequality.holds]
 
 

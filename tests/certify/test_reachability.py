@@ -195,12 +195,28 @@ def test_every_term_of_the_contracted_bound_is_needed(rest, initial, needed):
     assert needed <= box.high <= needed + 4.001
 
 
+def test_the_contracted_bound_takes_the_steepest_slope_of_the_output():
+    """Both states climb to 2, so 3x₁ + 3x₂ climbs to 12, and x₁², which is flat at rest, to 4."""
+    graph = GraphBuilder(1)
+    state = graph.state("linear", "x", 2)
+    graph.update(state, graph.affine((np.eye(2) / 2, state), (np.ones((2, 1)), graph.input)))
+    squared = graph.build(graph.product(state, state))
+    plane, origin = Box([-np.inf] * 2, [np.inf] * 2), Box([0, 0], [0, 0])
+    for model, reached in ((linear(np.eye(2) / 2, [1.0, 1.0], [3.0, 3.0]), 12), (squared, 4)):
+        box = contracted_output_box(model, Box([-1], [1]), plane, origin, Constants(1, 0.5, 2.83), origin.low)
+        assert reached <= box.high[0] < 2.1 * reached
+
+
 def test_the_outer_bound_needs_an_invariant_box_that_holds_the_start():
     model, inputs = linear([[0.5]], [1.0], [1.0]), Box([-1], [1])
     with pytest.raises(Rejected, match="invariant"):
         output_box(model, inputs, Box([-1], [1]), Box([0], [0]))
     with pytest.raises(Rejected, match="initial states"):
         output_box(model, inputs, Box([-3], [3]), Box([4], [4]))
+    with pytest.raises(Rejected, match="point of rest"):
+        contracted_output_box(
+            model, inputs, Box([-3], [3]), Box([0], [0]), Constants(1, 0.5, 2), np.array([4.0])
+        )
 
 
 @pytest.mark.parametrize("offset", [0.0, 1e7])

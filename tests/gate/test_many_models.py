@@ -12,7 +12,7 @@ from rnncert.certify import accuracy, verdict
 from rnncert.certify.gate import workers
 from rnncert.certify.gate.checking import check
 from rnncert.models import InputError
-from rnncert.reports import html, to_html, to_json, to_text
+from rnncert.reports import html, markdown, to_html, to_json, to_markdown, to_text
 
 
 @pytest.fixture
@@ -111,6 +111,13 @@ def test_only_the_worst_models_are_plotted(run, monkeypatch):
     page = to_html(run())
     assert ('data-plot="counterexample"' in page, 'data-plot="decay"' in page) == (True, False)
     assert page.count("<h3>Evidence") == 2
+
+
+def test_only_the_worst_models_have_details_in_markdown(run, monkeypatch):
+    monkeypatch.setattr(markdown, "MOST_DETAILED", 2)
+    lines = to_markdown(run()).splitlines()
+    assert [line.split()[-1] for line in lines if line.startswith("###")] == ["b.onnx", "c.onnx"]
+    assert any(line.startswith("| a.onnx") for line in lines)
 
 
 def test_shared_data_are_read_once_and_not_kept_for_each_model(monkeypatch):
