@@ -11,7 +11,7 @@ from ...models.simulation import linearise
 from ...verification.metric.bisection import prove
 from ...verification.metric.claims import Metric, gain_claim, lower_claim, upper_claim
 from ...verification.metric.program import Program
-from .samples import Domain, climb
+from .samples import Domain, climb, squeezed
 
 _SLACKS = (1.05, 1.1, 1.3, 2.0, 4.0, 16.0, 256.0)
 
@@ -26,10 +26,13 @@ class Bounds(NamedTuple):
 
 def metric_at(metric: Metric, states: Array) -> Array:
     """L(x) for a batch of states."""
+    shrinks = 1 / np.hypot(1, metric.squeeze * states)
+    states = squeezed(states, metric.squeeze)
     features = np.tanh(states @ metric.directions.T + metric.offsets)
     levels = features @ metric.weights + ((states @ metric.bowl + metric.slope) * states).sum(axis=1)
+    levels -= np.log(shrinks) @ metric.powers
     shapes = metric.base + np.tensordot(features[:, : len(metric.shapes)], metric.shapes, 1)
-    return np.exp(levels)[:, None, None] * shapes
+    return np.exp(levels)[:, None, None] * shapes * shrinks[:, None]
 
 
 def proved_bounds(
@@ -58,7 +61,7 @@ def proved_bounds(
                 cells.append(outcome.cells)
                 return constant
             if len(stuck := outcome.stuck[:32]):
-                starts = np.pad(stuck, ((0, 0), (0, len(domain.box) - stuck.shape[1])))
+                starts = domain.from_cells(np.pad(stuck, ((0, 0), (0, len(domain.box) - stuck.shape[1]))))
         return None
 
     lower = settled(lambda points: 1 / singular_values(points)[:, -1], partial(lower_claim, metric, box), -1)

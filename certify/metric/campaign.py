@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from math import exp, inf
+from math import exp, inf, sqrt
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from .plans import Attempt, Plan
 from .samples import Domain
 from .survey import cell_work, survey
 
-_SHARES = (0.125, 0.25, 0.5, 0.75)
+_LEAST_SHARE, _BETTER_SHARES = 0.125, (0.8, 0.6, 0.35)
 """How much of the metric's margin goes into the rate. The rest pays for the cells' remainders."""
+_NARROW, _WIDE = 64, 1024
+"""The widths of a rough survey and of a careful one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,14 @@ class Candidate:
     @property
     def work(self) -> float:
         return self.cells * self.cell_work
+
+    @property
+    def drawback(self) -> float:
+        """A thin margin gives poor constants, and often hides a point that fails."""
+        return self.work / sqrt(-self.worst)
+
+    def rate(self, share: float = _LEAST_SHARE) -> float:
+        return exp(share * self.worst)
 
 
 class Campaign:
@@ -53,29 +63,31 @@ class Campaign:
             if self.best is not None and self.best.work > self.plan.proof_work:
                 break  # The model's own curvature sets the cost, and a richer metric does not change that.
         if self.best is not None and (work := min(self.work_left, self.plan.trial_work)) > 0:
-            self._bisect(self.best, exp(_SHARES[0] * self.best.worst), work)
+            self._bisect(self.best, self.best.rate(), work)
         return None
 
     def suspects(self) -> tuple[tuple[Array, Array], ...]:
         return tuple(zip(*self.domain.split(self._hardest), strict=True))
 
     def _attempt(self, attempt: Attempt) -> MetricEvidence | None:
-        fit = Fit(self.domain, attempt, self.generator)
+        fit, plan = Fit(self.domain, attempt, self.generator), self.plan
         for done in range(1, attempt.rounds + 1):
             self.progress("Fitting a metric", done / attempt.rounds)
             fit.improve()
-            if done >= self.plan.first_rounds:
+            if done >= plan.first_rounds:
                 self._consider(fit)
             if fit.worst < self.least_growth:
                 self.least_growth, self._hardest = fit.worst, fit.peaks[:32:2]
+            if self.best is None:
+                continue
+            if self.best.work > 10 * plan.proof_work and done >= 2 * plan.first_rounds:
+                break
             # The longer the fit has run, the less there is to gain from waiting for a smaller proof.
-            worthwhile = self.plan.cheap_work * (self.plan.proof_work / self.plan.cheap_work) ** (
-                done / attempt.rounds
+            worthwhile = plan.cheap_work * (plan.proof_work / plan.cheap_work) ** (
+                1.5 * done / attempt.rounds
             )
-            if (
-                self.best
-                and self.best.work <= min(worthwhile, self.work_left)
-                and (evidence := self._prove(self.best, fit))
+            if self.best.work <= min(worthwhile, self.work_left) and (
+                evidence := self._prove(self.best, fit)
             ):
                 return evidence
         return None
@@ -83,47 +95,55 @@ class Campaign:
     def _consider(self, fit: Fit) -> None:
         if not fit.worst < -1e-6:
             return
-        rate = exp(_SHARES[0] * fit.worst)
-        claim = self._claim(fit.metric, rate)
-        found = survey(claim, 48, self.generator)
-        fit.avoid(found.hardest)
-        smaller = found.cells * cell_work(claim) < (self.best.work if self.best else inf)
-        if smaller and exp(fit.worst / 2) < rate:
-            self.best = Candidate(fit.metric, fit.worst, found.cells, cell_work(claim))
+        hoped = fit.worst
+        claim = self._claim(fit.metric, exp(_LEAST_SHARE * hoped))
+        found = survey(claim, _NARROW, self.generator)
+        self._avoid(fit, found.hardest)
+        if fit.worst < hoped / 2:
+            candidate = Candidate(fit.metric, fit.worst, found.cells, cell_work(claim))
+            if candidate.drawback < (self.best.drawback if self.best else inf):
+                self.best = candidate
 
     def _prove(self, candidate: Candidate, fit: Fit) -> MetricEvidence | None:
         """A proof that fails hands its failing cells to the fit."""
-        rate = exp(_SHARES[0] * candidate.worst)
-        if candidate.work > self.plan.proof_work / 10:
+        if candidate.work > self.plan.proof_work / 4:
             # The least of many rough predictions is too low, and a long proof deserves a better one.
-            found = survey(self._claim(candidate.metric, rate), 1024, self.generator)
-            fit.avoid(found.hardest)
+            found = survey(self._claim(candidate.metric, candidate.rate()), _WIDE, self.generator)
+            self._avoid(fit, found.hardest)
             candidate = replace(candidate, cells=found.cells)
             if candidate.work > self.work_left:
                 self.best = candidate if found.cells < inf else None
                 return None
-        affordable = min(max(1.2 * candidate.work, self.plan.cheap_work), self.work_left / 2)
-        for share in _SHARES[1:]:
-            tighter, limit = exp(share * candidate.worst), affordable / candidate.cell_work
-            if survey(self._claim(candidate.metric, tighter), 48, self.generator, limit).cells > limit:
-                break
-            rate = tighter
 
-        self.best = None
-        outcome = self._bisect(candidate, rate, min(self.work_left, 8 * affordable))
-        if not outcome.complete:
-            if len(outcome.stuck):
-                fit.avoid(outcome.stuck[:: len(outcome.stuck) // 64 + 1])
-            else:
-                self.best = replace(candidate, cells=2.0 * outcome.cells)
-            return None
-        allowance = int(max(outcome.cells / 20, self.plan.cheap_work / candidate.cell_work / 4))
+        self.best, rate = None, self._best_rate(candidate)
+        outcome = self._bisect(
+            candidate, rate, min(self.work_left, 8 * max(candidate.work, self.plan.cheap_work))
+        )
+        if outcome.complete:
+            return self._evidence(candidate, rate, outcome.cells)
+        if len(outcome.stuck):
+            self._avoid(fit, outcome.stuck[:: len(outcome.stuck) // _NARROW + 1])
+        else:
+            self.best = replace(candidate, cells=2.0 * outcome.cells)
+        return None
+
+    def _best_rate(self, candidate: Candidate) -> float:
+        """The smallest rate whose proof costs little more than that of the largest."""
+        affordable = min(max(1.6 * candidate.work, self.plan.cheap_work), self.work_left / 2)
+        limit = affordable / candidate.cell_work
+        for rate in map(candidate.rate, _BETTER_SHARES):
+            if survey(self._claim(candidate.metric, rate), 2 * _NARROW, self.generator, limit).cells <= limit:
+                return rate
+        return candidate.rate()
+
+    def _evidence(self, candidate: Candidate, rate: float, cells: int) -> MetricEvidence | None:
+        allowance = int(max(cells / 20, self.plan.cheap_work / candidate.cell_work / 4))
         bounds = proved_bounds(candidate.metric, self.domain, allowance, self.generator)
         if bounds is None:
             return None
         arrays = {name: array.tolist() for name, array in candidate.metric._asdict().items()}
         # Another machine rounds differently, so its bisection may take a few more cells.
-        cells = min(2 * max(outcome.cells, bounds.cells), MOST_CELLS)
+        cells = min(2 * max(cells, bounds.cells), MOST_CELLS)
         return MetricEvidence(
             **arrays, rate=rate, gain=bounds.gain, lower=bounds.lower, upper=bounds.upper, cells=cells
         )
@@ -134,6 +154,9 @@ class Campaign:
         self.work_left -= outcome.cells * candidate.cell_work
         self.share = max(self.share, outcome.share)
         return outcome
+
+    def _avoid(self, fit: Fit, centres: Array) -> None:
+        fit.avoid(self.domain.from_cells(centres))
 
     def _claim(self, metric: Metric, rate: float) -> Program:
         return contraction_claim(

@@ -23,6 +23,7 @@ class Parameters(NamedTuple):
     weights: Array
     slope: Array
     bowl: Array
+    powers: Array
 
     def flat(self) -> Array:
         triangle = np.tri(len(self.base), dtype=bool)
@@ -30,14 +31,15 @@ class Parameters(NamedTuple):
             [part.ravel() for part in self._replace(base=self.base[triangle], bowl=self.bowl[triangle])]
         )
 
-    def metric(self, centre: Array, scale: Array) -> Metric:
-        """The same metric, up to a constant factor, as a function of x = centre + scale·(scaled state)."""
+    def metric(self, centre: Array, scale: Array, squeeze: Array) -> Metric:
+        """The same metric, up to a constant factor, as a function of s = centre + scale·(scaled state)."""
         directions, bowl = self.directions / scale, self.bowl / np.outer(scale, scale)
         slope = self.slope / scale - (bowl + bowl.T) @ centre
         shapes = _triangular(self.shapes, len(scale)) @ self.base
-        return Metric(
-            self.base, directions, self.offsets - directions @ centre, shapes, self.weights, slope, bowl
-        )
+        offsets, powers = self.offsets - directions @ centre, np.where(squeeze, self.powers, 0.0)
+        # Split evenly about its diagonal, the same bowl leaves smaller remainders.
+        bowl = (bowl + bowl.T) / 2
+        return Metric(self.base, directions, offsets, shapes, self.weights, slope, bowl, squeeze, powers)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Family:
     @cached_property
     def _layout(self) -> list[tuple[slice, tuple[int, ...]]]:
         n, k, triangle = self.states, self.features, self.states * (self.states + 1) // 2
-        shapes = [(triangle,), (k, n), (k,), (self.shaping, triangle), (k,), (n,), (triangle,)]
+        shapes = [(triangle,), (k, n), (k,), (self.shaping, triangle), (k,), (n,), (triangle,), (n,)]
         ends = np.cumsum([np.prod(shape) for shape in shapes]).tolist()
         return list(zip(map(slice, [0, *ends], ends), shapes, strict=True))
 
@@ -65,7 +67,8 @@ class Family:
         zero = self.unpack(np.zeros(self._layout[-1][0].stop))
         directions = generator.normal(size=zero.directions.shape) * 1.4 / np.sqrt(self.states)
         offsets = -(directions * anchors[:, : self.features].T).sum(axis=1)
-        return zero._replace(base=np.eye(self.states), directions=directions, offsets=offsets).flat()
+        base, powers = np.eye(self.states), np.full(self.states, 0.5)
+        return zero._replace(base=base, directions=directions, offsets=offsets, powers=powers).flat()
 
 
 def _triangular(entries: Array, order: int) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...models.box import Array
 from ...verification.metric.claims import Metric
-from .descent import Descent
+from ..descent import QuasiNewton
 from .family import Family, Parameters
 from .objective import Objective, growth, soft_margin
 from .plans import Attempt
@@ -15,6 +15,8 @@ _POOL = 12
 _CLIMBERS = 256
 _PATIENCE = 4
 """Rounds after which a metric that still fails is allowed to bend more."""
+_PULL, _MOST_PULL = 0.06, 1.0
+"""Each round is held closer to where it starts. A free descent opens new faults between its samples."""
 
 
 class Fit:
@@ -29,13 +31,13 @@ class Fit:
         self._growths = np.zeros(len(self._pool.points))
         self._feared = np.zeros(len(self._pool.points))
         """The largest growth that each point has shown lately."""
-        self._descent = Descent(self.family.start(self._pool.states, generator))
-        self._softness, self._caution, self._rounds = 0.05, attempt.caution, 0
+        self._descent = QuasiNewton(self.family.start(self._pool.states, generator), first_step=0.1)
+        self._softness, self._caution, self._rounds = 0.015, attempt.caution, 0
         self._exponent = len(domain.box) / 3
 
     @property
     def metric(self) -> Metric:
-        return self._parameters.metric(self.domain.state_box.centre, self.domain.lengths)
+        return self._parameters.metric(*self.domain.frame)
 
     @property
     def _parameters(self) -> Parameters:
@@ -72,7 +74,13 @@ class Fit:
         """Spend half of a round's evaluations on a new choice of samples, and return those."""
         start, (samples, weights) = self._descent.point, self._chosen_samples()
         objective = Objective(self.family, samples, weights, self._exponent, self._softness, self._caution)
-        self._descent.run(objective, self.attempt.evaluations // 2)
+        pull = min(_PULL * self._rounds, _MOST_PULL)
+
+        def held(point: Array) -> tuple[float, Array]:
+            (value, gradient), stride = objective(point), point - start
+            return value + pull * (stride @ stride), gradient + 2 * pull * stride
+
+        self._descent.run(held, self.attempt.evaluations // 2)
         self._temper(start)
         return samples
 

@@ -13,8 +13,8 @@ from .stretch import Stretch, stretch
 # cells is not sensitive to any one of them.
 _STEEPNESS, _CURVATURE, _BOWL, _SHAPE = 0.3, 0.1, 0.1, 0.2
 _DISTORTION, _CONDITION = 0.3, 0.3
-_LEVEL, _TAIL = 1.0, 0.25
-"""For the second and fourth moments of v, which cost few cells but make μ large."""
+_LEVEL, _SHARPNESS = 0.8, 3.0
+"""For the logarithm of μ, as far as v and the squeeze cause it."""
 
 
 def growth(parameters: Parameters, samples: Samples) -> Array:
@@ -27,6 +27,12 @@ def soft_margin(growths: Array, softness: float) -> Array:
     return 0.5 * (np.sqrt(growths**2 + 4 * softness**2) - growths) + 1e-12
 
 
+def _soft_maximum(values: Array) -> tuple[float, Array]:
+    """With its gradient."""
+    shares = np.exp(_SHARPNESS * (values - values.max()))
+    return values.max() + np.log(shares.mean()) / _SHARPNESS, shares / shares.sum()
+
+
 def _forward(p: Parameters, samples: Samples, squarings: int) -> tuple[Array, Array, Array, Stretch]:
     """The growth at each sample, and the features t and levels v at each x and each f(x, u)."""
     states, count = samples.states, samples.jacobians.shape[1]
@@ -34,6 +40,7 @@ def _forward(p: Parameters, samples: Samples, squarings: int) -> tuple[Array, Ar
     features += p.offsets[:, None]
     np.tanh(features, out=features)
     levels = p.weights @ features + p.slope @ states + np.einsum("is,is->s", p.bowl @ states, states)
+    levels += p.powers @ samples.logs
     shapes = p.shapes.T @ features[: len(p.shapes)]
     for row in range(len(p.base)):
         shapes[row * (row + 3) // 2] += 1
@@ -66,13 +73,13 @@ class Objective:
         margins = soft_margin(rates, self.softness)
         costs = self.weights * margins**-self.exponent
         by_rate = costs * (self.exponent / costs.sum()) / (2 * margins + rates)
-        centred = levels[:count] - self.weights @ levels[:count]
+        highest, by_highest = _soft_maximum(levels[:count])
+        lowest, by_lowest = _soft_maximum(self.samples.logs[:, :count].max(axis=0) - levels[:count])
         by_distortion = _DISTORTION * self.caution * self.exponent / (2 * n) * self.weights
         value = np.log(costs.sum()) + by_distortion @ found.distortion
-        value += thrift * self.weights @ (centred**2 * (1 + _TAIL * centred**2))
+        value += thrift * (highest + lowest)
 
-        by_centred = thrift * self.weights * centred * (2 + 4 * _TAIL * centred**2)
-        by_level = np.concatenate([by_centred - by_centred.sum() * self.weights - by_rate, by_rate])
+        by_level = np.concatenate([thrift * (by_highest - by_lowest) - by_rate, by_rate])
         by_shape = np.hstack(
             [found.by_before * by_rate + by_distortion * found.distortion_by_before, found.by_after * by_rate]
         )
@@ -90,6 +97,7 @@ class Objective:
             weights=by_weights,
             slope=states @ by_level,
             bowl=(states * by_level) @ states.T,
+            powers=self.samples.logs @ by_level,
         )
         return float(value + self._penalise(p, inverse, gradient)), gradient.flat()
 

@@ -37,11 +37,10 @@ class Plan(NamedTuple):
     """The start that is made on a proof that cannot finish."""
 
 
-def plan_for(axes: int, effort: Effort, *, wide: bool = False) -> Plan:
-    """`wide` says that some state ranges far beyond the scale on which the model bends."""
-    first = Attempt(8, 12, 2048, 22, 50, 0.1) if wide else Attempt(6, 8, 1024, 28, 50, 0.2)
+def plan_for(axes: int, effort: Effort) -> Plan:
+    first = Attempt(6, 10, 1024, 30, 44, 0.15)
     if effort == "quick":
-        return Plan((first,), 7, 3e9, 2e10, 0.0)
+        return Plan((first,), 7, 3e9, 1e11, 0.0)
     if axes <= QUICK_AXES:
         richer = Attempt(14, 22, 3072, 40, 60, 0.1), Attempt(24, 36, 6144, 50, 100, 0.05)
         return Plan((first, *richer), 14, 3e10, 3e12, 2e11)

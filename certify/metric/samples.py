@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.box import Array, Box
-from ...models.graph import Model
+from ...models.graph import Model, Product, operands
 from ...models.simulation import linearise, step
 from ...verification.metric.lanes import WIDTH
 
@@ -24,22 +24,34 @@ class Samples(NamedTuple):
 
     points: Array
     states: Array
-    """(n, 2·count): every x and then every f(x, u), in units of `Domain.lengths` from the centre."""
+    """(n, 2·count): every x and then every f(x, u), squeezed and placed in `Domain.frame`."""
+    logs: Array
+    """(n, 2·count): the r of `Metric` at those states."""
     jacobians: Array
-    """(n², count), in the model's own units."""
+    """(n², count), between the squeezed states."""
 
     def take(self, chosen: NDArray[np.intp]) -> Samples:
         both = np.concatenate([chosen, chosen + len(self.points)])
-        return Samples(
-            self.points[chosen], self.states.take(both, axis=1), self.jacobians.take(chosen, axis=1)
-        )
+        states, logs = self.states.take(both, axis=1), self.logs.take(both, axis=1)
+        return Samples(self.points[chosen], states, logs, self.jacobians.take(chosen, axis=1))
 
     def joined(self, other: Samples) -> Samples:
-        (before, after), (more_before, more_after) = np.hsplit(self.states, 2), np.hsplit(other.states, 2)
-        states = np.hstack([before, more_before, after, more_after])
+        def paired(mine: Array, theirs: Array) -> Array:
+            return np.dstack([part.reshape(len(part), 2, -1) for part in (mine, theirs)]).reshape(
+                len(mine), -1
+            )
+
         return Samples(
-            np.vstack([self.points, other.points]), states, np.hstack([self.jacobians, other.jacobians])
+            np.vstack([self.points, other.points]),
+            paired(self.states, other.states),
+            paired(self.logs, other.logs),
+            np.hstack([self.jacobians, other.jacobians]),
         )
+
+
+def squeezed(values: Array, squeeze: Array) -> Array:
+    """The s of `Metric`."""
+    return np.where(squeeze, np.arcsinh(squeeze * values), values) if squeeze.any() else values
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,64 +61,83 @@ class Domain:
     input_range: Box
 
     @cached_property
-    def box(self) -> Box:
-        return Box(*np.array(self.state_box.pairs() + self.input_range.pairs()).T)
+    def squeeze(self) -> Array:
+        """1 for a state that a gate multiplies and that ranges far beyond where activations bend, else 0.
+
+        An LSTM's cell may range over ±50. Out there only its relative change counts.
+        """
+        nodes = (self.model.nodes[signal] for signal in self.model.update_signals)
+        factors = {signal for node in nodes if isinstance(node, Product) for signal in operands(node)}
+        gated = np.concatenate([np.full(len(b.initial), b.signal in factors) for b in self.model.states])
+        return 1.0 * (gated & (self.state_box.radius > 1.5))
 
     @cached_property
-    def lengths(self) -> Array:
-        """For each state, about how far it must move to change the Jacobian, and at most its radius.
+    def box(self) -> Box:
+        """X × U, squeezed."""
+        return Box(*squeezed(self._corners, self._squeeze))
 
-        An LSTM's cell may range over ±50, and still do all that matters within ±1.
-        """
-        states, inputs = self.split(self.draw(512, np.random.default_rng(0)))
-        moves = np.diag(np.minimum(0.1, 0.1 * self.state_box.radius))
-        jacobians = linearise(self.model, states, inputs).a
-        changes = [
-            np.abs(linearise(self.model, states + move, inputs).a - jacobians).max(axis=(1, 2))
-            for move in moves
-        ]
-        slopes = np.quantile(changes, 0.98, axis=1) / moves.diagonal()
-        return np.minimum(self.state_box.radius, np.maximum(1.0, 0.3 / (slopes + 1e-9)))
+    @cached_property
+    def frame(self) -> tuple[Array, Array, Array]:
+        """The centre and the scale in which the fit sees the squeezed states, and the squeeze."""
+        n = len(self.state_box)
+        return self.box.centre[:n], np.where(self.squeeze, 1.0, self.box.radius[:n]), self.squeeze
+
+    @cached_property
+    def _corners(self) -> Array:
+        return np.array(self.state_box.pairs() + self.input_range.pairs()).T
+
+    @cached_property
+    def _squeeze(self) -> Array:
+        return np.pad(self.squeeze, (0, len(self.input_range)))
 
     def split(self, points: Array) -> tuple[Array, Array]:
         """The states and the inputs, in the model's own units."""
-        values = self.box.centre + self.box.radius * points
+        values, wide = self.box.centre + self.box.radius * points, np.flatnonzero(self.squeeze)
+        values[:, wide] = np.sinh(values[:, wide])
         return values[:, : len(self.state_box)], values[:, len(self.state_box) :]
+
+    def from_cells(self, centres: Array) -> Array:
+        """The points at these positions of the checker, whose coordinates are not squeezed."""
+        box = Box(*self._corners)
+        return self._points(box.centre + box.radius * centres)
+
+    def _points(self, values: Array) -> Array:
+        return (squeezed(values, self._squeeze) - self.box.centre) / np.maximum(self.box.radius, 1e-300)
 
     def samples(self, points: Array) -> Samples:
         """The first few points are repeated to fill whole vectors."""
-        points = np.resize(points, (len(points) + -len(points) % WIDTH, points.shape[1]))
-        states, inputs = self.split(points)
+        count = len(points) + -len(points) % WIDTH
+        points = np.resize(points, (count, points.shape[1]))
+        (states, inputs), (centre, scale, squeeze) = self.split(points), self.frame
         linear = linearise(self.model, states, inputs)
-        states = (np.concatenate([states, linear.next_state]) - self.state_box.centre) / self.lengths
-        return Samples(points, states.T.copy(), linear.a.reshape(len(points), -1).T.copy())
+        states = np.concatenate([states, linear.next_state])
+        lengths = np.sqrt(1 + (squeeze * states) ** 2)
+        jacobians = (linear.a * lengths[:count, None] / lengths[count:, :, None]).reshape(count, -1)
+        parts = (squeezed(states, squeeze) - centre) / scale, np.log(lengths), jacobians
+        return Samples(points, *(part.T.copy() for part in parts))
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
         """Points of the box and its faces, points that the model reaches from them, and blends of the two."""
         points = generator.uniform(-1, 1, (count, len(self.box)))
         points = np.clip(points * generator.choice([1.0, 1.3, 2.5], (count, 1)), -1, 1)
-        reached, plain, mixed = np.split(points, [count // 2, 3 * count // 4])
+        reached, _, mixed = np.split(points, [count // 2, 3 * count // 4])
         self._advance(reached, generator)
 
         # One state far from what is usual, beside others that are usual, is where an LSTM stretches most.
         usual = reached[generator.integers(len(reached), size=len(mixed))]
-        usual += generator.standard_cauchy(usual.shape) * np.minimum(0.1, 0.5 / self.box.radius)
+        usual += 0.1 * generator.standard_cauchy(usual.shape)
         mixed[:] = np.where(generator.random(mixed.shape) < 0.5, mixed, usual)
-        # Activations bend near zero, which uniform points of a wide range hardly ever meet.
-        near = plain[::2]
-        zero = (generator.normal(size=near.shape) - self.box.centre) / self.box.radius
-        near[:] = np.where((self.box.radius > 2) & (generator.random(near.shape) < 0.6), zero, near)
         return generator.permutation(np.clip(points, -1, 1))
 
     def _advance(self, points: Array, generator: np.random.Generator) -> None:
         """Run the points for anything from one step to near an equilibrium, then give half a new input."""
-        n, moving = len(self.state_box), points
+        (states, inputs), moving = self.split(points), len(points)
         for steps in (1, 2, 4, 8, 16, 64):
             for _ in range(steps):
-                states, _ = step(self.model, *self.split(moving))
-                moving[:, :n] = (states - self.state_box.centre) / self.state_box.radius
-            moving = moving[: 2 * len(moving) // 3]
-        points[::2, n:] = generator.permutation(points[::2, n:])
+                states[:moving], _ = step(self.model, states[:moving], inputs[:moving])
+            moving = 2 * moving // 3
+        inputs[::2] = generator.permutation(inputs[::2])
+        points[:] = self._points(np.hstack([states, inputs]))
 
 
 def climb(

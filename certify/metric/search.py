@@ -63,8 +63,7 @@ def search_metric(
     try:
         # A trial step of the fit may overflow. The descent then takes a shorter one.
         with np.errstate(all="ignore"):
-            wide = bool((state_box.radius > 3 * domain.lengths).any())
-            campaign = Campaign(domain, plan_for(axes, effort, wide=wide), seed, progress)
+            campaign = Campaign(domain, plan_for(axes, effort), seed, progress)
             evidence = campaign.run()
     except (Rejected, np.linalg.LinAlgError) as error:
         return MetricOutcome(description=f"The search for a varying metric stopped: {error}.")

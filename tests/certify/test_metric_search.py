@@ -85,6 +85,8 @@ def test_the_constants_hold_on_trajectories(kind):
         ({"cells": 2**40}, "a proof takes"),
         ({"lower": -1.0}, "not in order"),
         ({"base": [[1.0]]}, "has shape"),
+        ({"squeeze": [1.0]}, "has shape"),
+        ({"squeeze": [50.0, 0.0]}, "fails"),
         ({"shapes": []}, "features"),
         ({"slope": [1e200, 0.0]}, "too large"),
         ({"slope": [300.0, 0.0]}, "lower bound"),
@@ -156,6 +158,7 @@ def random_fit():
         np.random.default_rng(0),
         Family(4, 2, 3),
     )
+    assert domain.squeeze.tolist() == [0, 0, 1, 1]
     samples = domain.samples(domain.draw(64, rng))
     start = family.start(samples.states, rng)
     return domain, family, samples, start + 0.1 * rng.normal(size=len(start))
@@ -163,7 +166,7 @@ def random_fit():
 
 def test_the_fit_and_the_checker_mean_the_same_metric(random_fit):
     domain, family, samples, vector = random_fit
-    metric = family.unpack(vector).metric(domain.state_box.centre, domain.lengths)
+    metric = family.unpack(vector).metric(*domain.frame)
     states, inputs = domain.split(samples.points)
     linear = linearise(domain.model, states, inputs)
     steps = metric_at(metric, linear.next_state) @ linear.a @ np.linalg.inv(metric_at(metric, states))

@@ -38,6 +38,8 @@ CURVES = {
     curves.RECIPROCAL: lambda a: 1 / a,
     curves.RELU: lambda a: max(a, 0),
     curves.RELU_SLOPE: lambda a: int(a > 0),
+    curves.ASINH: mpmath.asinh,
+    curves.LOG_HYPOT: lambda a: mpmath.log1p(a * a) / 2,
 }
 
 
@@ -97,11 +99,12 @@ def true_step(model, point):
 
 
 def true_metric(metric, state):
+    lengths = precise([mpmath.hypot(1, a) for a in metric.squeeze * state])
+    state = precise([mpmath.asinh(k * x) if k else x for k, x in zip(metric.squeeze, state, strict=True)])
     features = precise([mpmath.tanh(a) for a in metric.directions @ state + metric.offsets])
     level = metric.weights @ features + metric.slope @ state + state @ metric.bowl @ state
-    return (metric.base + sum(s * t for s, t in zip(metric.shapes, features, strict=False))) * mpmath.exp(
-        level
-    )
+    shape = metric.base + sum(s * t for s, t in zip(metric.shapes, features, strict=False))
+    return mpmath.exp(level) * np.prod(lengths**metric.powers), shape / lengths
 
 
 def true_contraction(model, metric, rate, basis, point):
@@ -109,16 +112,17 @@ def true_contraction(model, metric, rate, basis, point):
     after = true_step(model, point)
     nudges = np.eye(len(point))[: len(state)] * tiny
     jacobian = np.array([(true_step(model, point + nudge) - after) / tiny for nudge in nudges]).T
-    kept, moved = true_metric(metric, state) @ basis * rate, true_metric(metric, after) @ jacobian @ basis
+    (scale, shape), (next_scale, next_shape) = true_metric(metric, state), true_metric(metric, after)
     # The claim leaves out the factor that the scalar part of L(x) puts on both sides.
-    scalar = metric._replace(base=np.ones((1, 1)), shapes=np.zeros((1, 1, 1)))
-    return (kept.T @ kept - moved.T @ moved) / true_metric(scalar, state)[0, 0] ** 2
+    kept, moved = shape @ basis * rate, next_shape @ jacobian @ basis * (next_scale / scale)
+    return kept.T @ kept - moved.T @ moved
 
 
 def assert_contraction_enclosed(model, rng):
     n, axes = model.state_size, model.state_size + model.input_size
-    sizes = [(n, n), (3, n), (3,), (2, n, n), (3,), (n,), (n, n)]
+    sizes = [(n, n), (3, n), (3,), (2, n, n), (3,), (n,), (n, n), (n,), (n,)]
     metric = claims.Metric(*(0.5 * rng.normal(size=size) for size in sizes))
+    metric.squeeze[:] *= rng.choice([0, 4], n)
     boxes = (Box(np.full(size, -0.5), np.full(size, 1.5)) for size in (n, model.input_size))
     program = claims.contraction_claim(metric, model, *boxes, 0.9)
     for width in (0.2, 0.02, 1e-7):
@@ -152,6 +156,15 @@ def test_each_curve_is_enclosed_at_the_extremes_of_its_error(curve):
         if curve != curves.RECIPROCAL or centre - reach >= 1:
             cell = [centre / 64, 0], [reach / 64, 1], [1.0]
             assert_enclosed(program, *cell, lambda p: np.array([[CURVES[curve](64 * p[0])]]), points)
+
+
+@pytest.mark.parametrize("curve", [curves.ASINH, curves.LOG_HYPOT])
+@pytest.mark.parametrize("centre", [-9e5, 3e3, 9e5, 1e12, -1e60])
+def test_the_logarithms_are_enclosed_far_out(curve, centre):
+    program = scalar_claim(lambda t, x, _: [(1.0, t.apply(curve, t.linear([centre], [x])), ONE)])
+    points = np.array([[-1, 0], [0, 0], [0.5, 0], [1, 0]], dtype=float)
+    for cell in ([0.5, 0], [1e-9, 1], [1.0]), ([0.5, 0], [0.1, 1], [1.0]), ([0.5, 0], [0.5, 1], [1.0]):
+        assert_enclosed(program, *cell, lambda p: np.array([[CURVES[curve](centre * p[0])]]), points)
 
 
 @pytest.mark.parametrize("signs", list(product((-1.0, 1.0), repeat=2)))
@@ -269,7 +282,7 @@ def test_the_number_of_threads_changes_nothing(monkeypatch):
 
 @pytest.mark.parametrize("entry", [nan, inf, -inf, 1e200, 0.0])
 def test_a_broken_basis_proves_nothing(entry):
-    metric = claims.Metric(np.eye(2), *map(np.zeros, [(1, 2), 1, (1, 2, 2), 1, 2, (2, 2)]))
+    metric = claims.Metric(np.eye(2), *map(np.zeros, [(1, 2), 1, (1, 2, 2), 1, 2, (2, 2), 2, 2]))
     program = claims.lower_claim(metric, Box(-np.ones(2), np.ones(2)), 1.5)
     bases = [[entry, 0, 0, 1], [1, 0, 0, entry], [1, entry, entry, 1], [entry] * 4]
     assert PROVED not in Examiner(program)(np.array([[0, 0, 1, 1, *basis] for basis in bases], dtype=float))

@@ -26,6 +26,8 @@ class MetricEvidence(Evidence):
     weights: list[float]
     slope: list[float]
     bowl: list[list[float]]
+    squeeze: list[float] | None = None
+    powers: list[float] | None = None
     rate: float
     gain: float
     lower: float
@@ -54,11 +56,10 @@ def check_metric(
     require(0 < evidence.cells <= MOST_CELLS, f"a proof takes 1 to {MOST_CELLS} cells")
     require(0 < evidence.rate < 1, "the rate is not between 0 and 1")
     require(evidence.gain > 0 and 0 < evidence.lower < evidence.upper, "the metric's bounds are not in order")
-    shapes = [(n, n), (k, n), (k,), (len(evidence.shapes), n, n), (k,), (n,), (n, n)]
+    shapes = [(n, n), (k, n), (k,), (len(evidence.shapes), n, n), (k,), (n,), (n, n), (n,), (n,)]
+    stated = {"squeeze": [0.0] * n, "powers": [0.0] * n} | evidence.model_dump(exclude_none=True)
     fields = zip(claims.Metric._fields, shapes, strict=True)
-    metric = claims.Metric(
-        *(as_array(getattr(evidence, name), shape, f"metric's {name}") for name, shape in fields)
-    )
+    metric = claims.Metric(*(as_array(stated[name], shape, f"metric's {name}") for name, shape in fields))
 
     for name, claim in {
         "lower bound": claims.lower_claim(metric, state_box, evidence.lower),

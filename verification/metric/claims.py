@@ -1,17 +1,20 @@
 """The metric L(x), and the four inequalities that make it a certificate.
 
-    L(x) = e^v(x) N(x),     N(x) = B_0 + Σ_j t_j B_j,     v(x) = wᵀt + pᵀx + xᵀQx,     t = tanh(A x + b).
+    L(x) = e^v N diag(e^−r),     N = B_0 + Σ_j t_j B_j,     v = wᵀt + pᵀs + sᵀQs + αᵀr,     t = tanh(A s + b).
+
+For a squeezed state, s = asinh(k x) and r = log √(1 + k²x²). For the others, s = x and r = 0.
 
 Each inequality has the form FᵀF ≻ GᵀG, for matrices F and G that vary over a box.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ...models.box import Array, Box
 from ...models.graph import Model
 from ..interval import Interval
-from .curves import EXP, TANH
+from .curves import ASINH, EXP, LOG_HYPOT, TANH
 from .derivative import Vector, trace_step
 from .program import ONE, Program, Scalar, Term, Tracer
 
@@ -33,6 +36,10 @@ class Metric(NamedTuple):
     """p, of shape (n,)."""
     bowl: Array
     """Q, of shape (n, n)."""
+    squeeze: Array
+    """k, of shape (n,). It is 0 for a state that is not squeezed."""
+    powers: Array
+    """α, of shape (n,)."""
 
 
 def contraction_claim(metric: Metric, model: Model, state_box: Box, input_range: Box, rate: float) -> Program:
@@ -80,19 +87,32 @@ def _point(tracer: Tracer, *boxes: Box) -> Vector:
 def _measured(
     tracer: Tracer, metric: Metric, state: Vector, vectors: Sequence[Vector], factor: float = 1.0
 ) -> tuple[Scalar, list[Vector]]:
-    """v(x), and factor·N(x) ξ for each vector ξ."""
+    """v(x), and factor·e^−v L(x) ξ for each vector ξ."""
+    state, logs, shrinks = zip(*map(partial(_squeezed, tracer), metric.squeeze, state), strict=True)
     rows = zip(metric.directions, metric.offsets, strict=True)
     features = [tracer.apply(TANH, tracer.linear(row, state, offset)) for row, offset in rows]
     pulls = [tracer.linear(row, state, slope) for row, slope in zip(metric.bowl, metric.slope, strict=True)]
     level = tracer.sum(
         [(weight, feature, ONE) for weight, feature in zip(metric.weights, features, strict=True)]
         + [(1.0, pull, value) for pull, value in zip(pulls, state, strict=True)]
+        + [(power, log, ONE) for power, log in zip(metric.powers, logs, strict=True)]
     )
     shaping, indices = features[: len(metric.shapes)], range(len(state))
-    shape = [
-        [tracer.linear(metric.shapes[:, i, k], shaping, metric.base[i, k]) for k in indices] for i in indices
-    ]
+
+    def entry(i: int, k: int) -> Scalar:
+        return tracer.product(tracer.linear(metric.shapes[:, i, k], shaping, metric.base[i, k]), shrinks[k])
+
+    shape = [[entry(i, k) for k in indices] for i in indices]
     return level, [[tracer.dot(row, vector, factor) for row in shape] for vector in vectors]
+
+
+def _squeezed(tracer: Tracer, squeeze: float, value: Scalar) -> tuple[Scalar, Scalar, Scalar]:
+    """s, r and e^−r of one state."""
+    if squeeze == 0:
+        return value, None, ONE
+    argument = tracer.linear([squeeze], [value])
+    log = tracer.apply(LOG_HYPOT, argument)
+    return tracer.apply(ASINH, argument), log, tracer.apply(EXP, tracer.linear([-1.0], [log]))
 
 
 def _gram(columns: Sequence[Vector]) -> list[list[Term]]:

@@ -18,9 +18,10 @@ from .lanes import Lanes, Value, larger, select, smaller
 Parabola: TypeAlias = tuple[Value, Value, Value, Value]
 
 _NODE, _NODE_ERROR = 0.866, 0.0417
+"""The error's factor is below 0.04168, so it has room for the rounding of a bound on f‴."""
 _LIMIT = 40.0
 _SLACK = 1e-9
-"""Covers the error of `exp`, which interpolation amplifies by less than 2."""
+"""Covers the errors of `exp` and `_log`, which interpolation amplifies by less than 2."""
 
 
 def exp(argument: Lanes) -> Lanes:
@@ -39,6 +40,20 @@ def exp(argument: Lanes) -> Lanes:
     return value
 
 
+def _log(argument: Lanes) -> Lanes:
+    """The logarithm of a number from 1 to 1e19, with an error below 1e-11.
+
+    Seven square roots leave y < 1.41. Then z = (y − 1)/(y + 1) < 0.17, and the series of log y = 2·artanh z
+    up to z¹⁵ misses less than 1.1e-14. Rounding adds less than 1e-15, and both are multiplied by 128.
+    """
+    for _ in range(7):
+        argument = argument.sqrt()
+    ratio, series = (argument - 1.0) / (argument + 1.0), 0
+    for power in range(15, 0, -2):
+        series = series * (ratio * ratio) + 1 / power
+    return 256.0 * ratio * series
+
+
 def _sampled(function: Callable[[Lanes], Lanes], centre: Lanes, reach: Lanes) -> list[Lanes]:
     """The function at the lower end, at the three nodes and at the upper end."""
     return [function(centre + share * reach) for share in (-1.0, -_NODE, 0, _NODE, 1.0)]
@@ -49,7 +64,7 @@ def _interpolated(
 ) -> Parabola:
     """From the values at the nodes, a bound on the third derivative, and the function's range."""
     (left, middle, right), per_step = nodes, 1.0 / (_NODE * reach)
-    error = _NODE_ERROR * (third + 10.0 * slack) * reach * reach * reach
+    error = _NODE_ERROR * third * reach * reach * reach
     curved = error < 0.5 * (most - least)
     return (
         select(curved, middle, 0.5 * (most + least)),
@@ -66,9 +81,10 @@ def _tanh(centre: Lanes, reach: Lanes, *, slope: bool = False) -> Parabola:
     steepest, flattest = 1.0 - near * near, 1.0 - far * far
     if not slope:
         third = 2.0 * steepest * larger(abs(3.0 * steepest - 2.0), abs(3.0 * flattest - 2.0))
-        return _interpolated(nodes, reach, third, least, most)
+        return _interpolated(nodes, reach, third + 10 * _SLACK, least, most)
     fourth = 8.0 * far * steepest * larger(abs(3.0 * steepest - 1.0), abs(3.0 * flattest - 1.0))
-    return _interpolated([1.0 - t * t for t in nodes], reach, smaller(fourth, 4.09), flattest, steepest)
+    fourth = smaller(fourth, 4.09) + 10 * _SLACK
+    return _interpolated([1.0 - t * t for t in nodes], reach, fourth, flattest, steepest)
 
 
 def _sigmoid(centre: Lanes, reach: Lanes, *, slope: bool = False) -> Parabola:
@@ -81,7 +97,7 @@ def _sigmoid(centre: Lanes, reach: Lanes, *, slope: bool = False) -> Parabola:
 def _exp(centre: Lanes, reach: Lanes) -> Parabola:
     least, *nodes, most = _sampled(exp, centre, reach)
     slack = select(centre + reach < _LIMIT, _SLACK * (1.0 + most), inf)
-    return _interpolated(nodes, reach, most, least, most, slack)
+    return _interpolated(nodes, reach, most + slack, least, most, slack)
 
 
 def _reciprocal(centre: Lanes, reach: Lanes) -> Parabola:
@@ -89,6 +105,34 @@ def _reciprocal(centre: Lanes, reach: Lanes) -> Parabola:
     most, *nodes, least = _sampled(lambda a: 1.0 / a, centre, reach)
     third = select(centre - reach > 0.5, 6.0 * (most * most) * (most * most), inf)
     return _interpolated(nodes, reach, third, least, select(centre - reach > 1.0, most, 1.0))
+
+
+def _asinh(centre: Lanes, reach: Lanes) -> Parabola:
+    def asinh(a: Lanes) -> Lanes:
+        size = _log(abs(a) + (1.0 + a * a).sqrt())
+        return select(a < 0.0, -size, size)
+
+    least, *nodes, most = _sampled(asinh, centre, reach)
+    return _logarithmic(nodes, centre, reach, least, most)
+
+
+def _log_hypot(centre: Lanes, reach: Lanes) -> Parabola:
+    """log √(1 + a²)"""
+
+    def log_hypot(a: Lanes) -> Lanes:
+        return 0.5 * _log(1.0 + a * a)
+
+    left, *nodes, right = _sampled(log_hypot, centre, reach)
+    least = select(abs(centre) > reach, smaller(left, right), 0.0)
+    return _logarithmic(nodes, centre, reach, least, larger(left, right))
+
+
+def _logarithmic(nodes: Sequence[Lanes], centre: Lanes, reach: Lanes, least: Lanes, most: Lanes) -> Parabola:
+    """The third derivatives of asinh a and of log √(1 + a²) are both at most 2/(1 + a²)^(3/2) in size."""
+    near = larger(abs(centre) - reach, 0.0)
+    square = 1.0 + near * near
+    third, slack = 2.0 / (square * square.sqrt()), select(abs(centre) + reach < 1e6, _SLACK, inf)
+    return _interpolated(nodes, reach, third, least, most, slack)
 
 
 def _relu(centre: Lanes, reach: Lanes) -> Parabola:
@@ -104,7 +148,7 @@ def _relu_slope(centre: Lanes, reach: Lanes) -> Parabola:
     return 0.5 * (most + least), 0.0, 0.0, 0.5 * (most - least)
 
 
-TANH, TANH_SLOPE, SIGMOID, SIGMOID_SLOPE, EXP, RECIPROCAL, RELU, RELU_SLOPE = range(8)
+TANH, TANH_SLOPE, SIGMOID, SIGMOID_SLOPE, EXP, RECIPROCAL, RELU, RELU_SLOPE, ASINH, LOG_HYPOT = range(10)
 CURVES: tuple[Callable[[Lanes, Lanes], Parabola], ...] = (
     _tanh,
     partial(_tanh, slope=True),
@@ -114,4 +158,6 @@ CURVES: tuple[Callable[[Lanes, Lanes], Parabola], ...] = (
     _reciprocal,
     _relu,
     _relu_slope,
+    _asinh,
+    _log_hypot,
 )

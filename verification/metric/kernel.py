@@ -6,7 +6,6 @@ so no result depends on how they are grouped or on which thread takes them.
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,38 +15,14 @@ from .basis import improve_basis
 from .definite import prove_definite, symmetric
 from .lanes import WIDTH, Lanes, Memory, Value, choose, compile_function, larger, new_rows, repeat, select
 from .program import OPERATION_LENGTH, Program
-from .taylor import (
-    HUGE,
-    Form,
-    add_half_product,
-    add_rest_of_product,
-    add_scaled,
-    applied,
-    finished,
-    register_length,
-)
+from .taylor import HUGE, Form, add_product, add_scaled, applied, finished, register_length
 
 PROVED, FALSE = -1, -2
 """FALSE means that the claim fails at the cell's centre."""
-
-
-class _Pass(NamedTuple):
-    """One loop over a group of a sum's terms. Small loops keep the total in the processor's registers."""
-
-    group: int
-    rule: Callable[[Form, Lanes, Form, Form], Form]
-    left_degree: int
-    right_degree: int
-    side: int = 0
-    """1 swaps the factors."""
-
-
-_PASSES = (
-    *(_Pass(degree, add_scaled, degree, 0) for degree in range(3)),
-    _Pass(3, add_half_product, 2, 2),
-    _Pass(3, add_half_product, 2, 2, side=1),
-    _Pass(3, add_rest_of_product, 2, 2),
-)
+_RULES = ((add_scaled, 0, 0), (add_scaled, 1, 0), (add_scaled, 2, 0), (add_product, 2, 2))
+"""For each group of a sum's terms, how to add one, and the degrees of its two factors."""
+_HELD = 16
+"""How many numbers of a total one loop computes, so that they stay in the processor's registers."""
 
 
 class Examiner:
@@ -56,19 +31,25 @@ class Examiner:
     def __init__(self, program: Program) -> None:
         self.program, self._code = program, _compiled(program.axes, program.order)
         self.registers = new_rows(program.registers * register_length(program.axes))
+        self._scratch = new_rows(2 * program.axes + 3 * program.order**2)
 
     def __call__(self, cells: Array) -> NDArray[np.int64]:
         """For each cell, PROVED, FALSE or the axis along which to halve it. Improves the bases in place."""
         program, (count, fields) = self.program, cells.shape
         if fields != 2 * program.axes + program.order**2:
             raise ValueError("The cells do not belong to this program.")
-        padded = np.concatenate([cells, cells[:1].repeat(-count % WIDTH, axis=0)]) if count % WIDTH else cells
-        outcomes, scratch = np.empty(len(padded)), new_rows(fields + 2 * program.order**2)
-        tables = (program.operations, len(program.operations), program.terms, program.weights)
-        self._code(*tables, padded, len(padded) // WIDTH, outcomes, self.registers, scratch)
-        if padded is not cells:
-            cells[:] = padded[:count]
+        whole = count - count % WIDTH
+        outcomes, last = np.empty(whole + WIDTH), np.resize(cells[whole:], (WIDTH, fields))
+        self._run(cells[:whole], outcomes)
+        if whole < count:
+            self._run(last, outcomes[whole:])
+            cells[whole:] = last[: count - whole]
         return outcomes[:count].astype(np.int64)
+
+    def _run(self, cells: Array, outcomes: Array) -> None:
+        program = self.program
+        tables = (program.operations, len(program.operations), program.terms, program.weights)
+        self._code(*tables, cells, len(cells) // WIDTH, outcomes, self.registers, self._scratch)
 
 
 @cache
@@ -125,21 +106,28 @@ def _run(operation: Memory, terms: Memory, weights: Memory, memory: Memory, axes
     shape, target, curve, *ends = (operation[column] for column in range(OPERATION_LENGTH))
 
     def total(degree: int) -> None:
-        def add(step: _Pass, term: Lanes, numbers: Sequence[Value]) -> list[Value]:
-            left = Form.load(memory + terms[2 * term + step.side], axes, step.left_degree)
-            right = Form.load(memory + terms[2 * term + 1 - step.side], axes, step.right_degree)
-            return step.rule(Form.of(numbers, axes), weights.spread(term), left, right).flat(degree)
+        def add(group: int, part: slice, term: Lanes, held: Sequence[Value]) -> list[Value]:
+            rule, *degrees = _RULES[group]
+            left, right = (Form.load(memory + terms[2 * term + side], axes, degrees[side]) for side in (0, 1))
+            so_far = Form.of([0] * part.start + list(held), axes)
+            return rule(so_far, weights.spread(term), left, right).flat()[part]
 
+        # No number of a total depends on its other numbers, so each part can have a loop of its own.
         numbers = [0.0] * register_length(axes, degree)
-        for step in _PASSES:
-            if step.left_degree <= degree:
-                numbers = repeat(ends[step.group], ends[step.group + 1], partial(add, step), numbers)
+        for group, (_, left_degree, _) in enumerate(_RULES):
+            for part in _parts(register_length(axes, left_degree)) if left_degree <= degree else ():
+                numbers[part] = repeat(ends[group], ends[group + 1], partial(add, group, part), numbers[part])
         finished(Form.of(numbers, axes), degree).store(memory + target, degree)
 
     def function() -> None:
         finished(applied(curve, Form.load(memory + terms[2 * ends[0]], axes)), 2).store(memory + target)
 
     choose(shape, [partial(total, 0), partial(total, 1), partial(total, 2), function])
+
+
+def _parts(length: int) -> list[slice]:
+    ends = np.linspace(0, length, -(-length // _HELD) + 1).astype(int).tolist()
+    return list(map(slice, ends, ends[1:]))
 
 
 def _outcome(matrix: Sequence[Form], radii: Memory) -> Lanes:

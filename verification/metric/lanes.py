@@ -12,6 +12,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -160,23 +161,26 @@ def anywhere(condition: Lanes) -> Lanes:
 def repeat(start: Value, stop: Lanes, body: Callable[[Lanes, Any], Any], state: Sequence[Value] = ()) -> Any:
     """`for index in range(start, stop): state = body(index, state)`, for a flat sequence of floats."""
     builder, entry = stop.builder, stop.builder.block
-    test, inside, after = (builder.append_basic_block() for _ in range(3))
-    builder.branch(test)
-    builder.position_at_end(test)
-    index, *current = carried = [
-        Lanes(builder, builder.phi(kind)) for kind in [_INTEGER] + [_VECTOR] * len(state)
-    ]
-    builder.cbranch(builder.icmp_signed("<", index.code, stop.code), inside, after)
+    inside, after = builder.append_basic_block(), builder.append_basic_block()
+
+    def enter_or_leave(values: list[Any]) -> None:
+        builder.cbranch(builder.icmp_signed("<", values[0], stop.code), inside, after)
+
+    # With a single test at the top instead, LLVM would copy the state to the stack in every round.
+    first = [stop.operand(start), *map(_code, state)]
+    enter_or_leave(first)
     builder.position_at_end(inside)
+    index, *current = carried = [Lanes(builder, builder.phi(value.type)) for value in first]
     updated = body(index, current)
-    for variable, first, last in zip(
-        carried, [start, *state], [index + 1, *(updated if len(state) else ())], strict=True
-    ):
-        variable.code.add_incoming(variable.operand(first), entry)
-        variable.code.add_incoming(variable.operand(last), builder.block)
-    builder.branch(test)
+    last, end = [(index + 1).code, *map(_code, updated if len(state) else ())], builder.block
+    enter_or_leave(last)
     builder.position_at_end(after)
-    return current
+    results = [Lanes(builder, builder.phi(value.type)) for value in first]
+    for variables in (carried, results):
+        for variable, before, later in zip(variables, first, last, strict=True):
+            variable.code.add_incoming(before, entry)
+            variable.code.add_incoming(later, end)
+    return results[1:]
 
 
 def choose(index: Lanes, cases: Sequence[Callable[[], Sequence[Value] | None]]) -> list[Lanes]:
@@ -216,7 +220,7 @@ def compile_function(function: Callable[..., None], kinds: str) -> Callable[...,
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), opt=1, jit=True
+        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), opt=2, jit=True
     )
     engine = binding.create_mcjit_compiler(
         binding.parse_assembly(str(module), binding.create_context()), machine
@@ -243,6 +247,7 @@ def _is_zero(value: Value) -> bool:
     return isinstance(value, int) and value == 0
 
 
+@lru_cache(typed=True)
 def _constant(number: float) -> Any:
     return _VECTOR([_DOUBLE(float(number))] * WIDTH)
 

@@ -89,14 +89,12 @@ def add_scaled(total: Form, weight: Lanes, form: Form, factor: Form) -> Form:
     )
 
 
-def add_half_product(total: Form, weight: Lanes, left: Form, right: Form) -> Form:
-    """total + weight·b′a. A product is this, its mirror image and `add_rest_of_product`."""
-    return _add_multiple(total, weight * right.centre, left)
-
-
-def add_rest_of_product(total: Form, weight: Lanes, left: Form, right: Form) -> Form:
+def add_product(total: Form, weight: Lanes, left: Form, right: Form) -> Form:
+    """total + weight·left·right"""
+    by_left, by_right = weight * right.centre, weight * left.centre
+    total = _add_multiple(_add_multiple(total, by_left, left), by_right, right)
     return _add_deviations(total, weight, left, right)._replace(
-        constant=total.constant - weight * right.centre * left.centre,
+        constant=total.constant - by_left * left.centre,
         size=total.size + 4.0 * abs(weight) * left.size * right.size,
     )
 
