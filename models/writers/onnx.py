@@ -15,8 +15,8 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from ..functions import RELU, Function
 from ..graph import Activation, Affine, Blend, Model, Product, Signal, StateBlock, operands
 from ..metadata import ONNX_KEY, Metadata
+from ..readers.onnx.steps import INITIAL_STATE_KEY
 from ..recognise import PlainLayer, recognise
-from . import INITIAL_STATE_KEY
 from .rounding import single
 from .stock import stacked_gates
 

@@ -32,7 +32,7 @@ class Experiment:
     """
 
     def __init__(self, reading: Reading, ports: Mapping[str, Port] | None = None) -> None:
-        self.reading, self.run, self.random = reading, reading.run, np.random.default_rng(0)
+        self.reading, self.run, random = reading, reading.run, np.random.default_rng(0)
         model, run = reading.model, reading.run
         signals = {feed.name: run.scope[feed.name] for feed in run.signals}
         starts = {feed.name: run.scope[feed.name] for feed in run.states}
@@ -53,7 +53,7 @@ class Experiment:
         moved = bool(starts) and not run.trace.unrolled
         self.conditions = "from random non-zero states" if moved else "on random inputs"
         for tensor in (signals | starts if moved else signals).values():
-            self._store(tensor, self.random.uniform(-1, 1, tensor.shape).astype(np.float16))
+            self._store(tensor, random.uniform(-1, 1, tensor.shape).astype(np.float16))
         supplied = list(starts.values())
         for port in run.ports:
             if port.given is not None:
@@ -67,9 +67,7 @@ class Experiment:
             name: self._values(self.table, t).astype(dtype) for name, t in (signals | starts).items()
         }
 
-        self.nudged = self.table + _ROUNDING * (1 + abs(self.table)) * self.random.normal(
-            size=self.table.shape
-        )
+        self.nudged = self.table + _ROUNDING * (1 + abs(self.table)) * random.normal(size=self.table.shape)
         self._simulate()
 
     def carry_on(self) -> None:
@@ -82,9 +80,9 @@ class Experiment:
     def _simulate(self) -> None:
         source, before, after, output = self._groups
         for table in (self.table, self.nudged):
-            run = rollout(self.reading.model, table[..., source], table[:, 0, before])
-            table[..., before], table[..., after] = run.states[:, :-1], run.states[:, 1:]
-            table[..., output] = run.outputs
+            states, outputs = rollout(self.reading.model, table[..., source], table[:, 0, before])
+            table[..., before], table[..., after] = states[:, :-1], states[:, 1:]
+            table[..., output] = outputs
 
     def covers(self, value: Any) -> bool:
         return is_traced(value) and value.size > 0 and bool(np.isin(value["slot"], self.slots).all())

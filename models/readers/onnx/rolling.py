@@ -59,6 +59,11 @@ class Roller:
         """If a term is a state at some step, the same value in terms of the states before."""
         return self.updates.get(self._form(term))
 
+    def has_new_state(self, term: Term) -> bool:
+        """Whether a term reads a recurrence that nothing rolled so far does."""
+        forms = (self._form(delay.operands[0]) for delay in _delays(self._settled(term)))
+        return any(form not in self.lines and _delays(form) for form in forms)
+
     def finish(self) -> list[Carried]:
         """The states, once every step but the first few is seen to have the same form."""
         regular, pending = self.first_regular_step, list(self.seen)

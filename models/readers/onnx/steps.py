@@ -11,7 +11,6 @@ from ...errors import InputError
 from ...graph import Model
 from ...options import ReadOptions
 from ...recognise import recognise
-from ...writers import INITIAL_STATE_KEY
 from ..faults import listed
 from ..nnarx import build_nnarx
 from .file import describe, properties, signal_inputs
@@ -26,6 +25,8 @@ from .sequences import state_inputs
 from .tensors import Unknown
 from .terms import Carried, Term, subterms
 
+INITIAL_STATE_KEY = "rnncert.initial_state"
+"""The entry of `metadata_props` in which our one-step files keep the start of each state block, as JSON."""
 RENAME = (
     "Export it with names that pair up, such as input_names=['u', 'h', 'c'] and "
     "output_names=['y', 'h_next', 'c_next']."

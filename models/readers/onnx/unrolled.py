@@ -57,12 +57,11 @@ def _started(reading: Reading) -> Reading:
     results = dict(zip(names, values, strict=True))
     # By the end of a long window the start is forgotten, so the early states decide if they can.
     unknown = "Its first steps do not follow from any stored state, so its start is a guess."
-    for compared, notes in [(names, []), (run.outputs, [unknown])]:
+    expected = run.scope | run.early
+    for compared, notes in [(results, []), ({name: results[name] for name in run.outputs}, [unknown])]:
         for candidate in islice(_with_each_start(reading), _MOST_STARTS):
             with suppress(Mismatch):
-                Experiment(candidate).compare(
-                    {n: results[n] for n in compared}, "onnx", run.scope | run.early
-                )
+                Experiment(candidate).compare(compared, "onnx", expected)
                 return candidate.noting(*notes)
     raise Mismatch(
         f"It repeats one cell, but its first steps do not follow from any stored state. {ONE_STEP}"
@@ -97,19 +96,27 @@ def _read(run: Run) -> Reading:
     for name in shown:
         term, run.scope[name] = _roll_output(run, roller, outputs[name])
         terms.append(term)
-    output, carried = run.trace.terms.join(terms), roller.finish()
-    run.early = dict(_early_states(run, roller))
-
     notes = [f"The graph repeats one cell for {run.steps} steps. It was rolled up into a recurrence."]
     for name in [name for name in run.outputs if name not in shown]:
-        value, run.scope[name] = outputs.get(name), None
-        if value is not None and all(map(roller.recurs, run.trace.term(value["slot"]).parts)):
-            continue  # A final state.
+        notes += _leave_out(run, roller, name)
+    carried = roller.finish()
+    run.early = dict(_early_states(run, roller))
+    return run.reading(source, carried, Head(run.trace.terms.join(terms), None, tuple(shown))).noting(*notes)
+
+
+def _leave_out(run: Run, roller: Roller, name: str) -> list[str]:
+    """Drop an output but keep the states behind it. Unless it is a final state, say so."""
+    value, run.scope[name] = run.scope[name], None
+    if is_traced(value) and value.size:
+        parts = dict.fromkeys(run.trace.term(value["slot"]).parts)
+        for part in filter(roller.has_new_state, parts):
+            roller.roll(part, int(value["time"].max()))
+        if all(map(roller.recurs, parts)):
+            return []
         for feed in run.states:
-            if value is not None and value.shape == feed.shape:
+            if value.shape == feed.shape:
                 raise changed_between_calls(feed.name, name)
-        notes.append(f"Its output {name!r} is left out of the model's.")
-    return run.reading(source, carried, Head(output, None, tuple(shown))).noting(*notes)
+    return [f"Its output {name!r} is left out of the model's."]
 
 
 def _early_states(run: Run, roller: Roller) -> Iterator[tuple[str, Tensor]]:

@@ -120,6 +120,16 @@ def test_an_output_that_is_left_out_is_named(tmp_path):
     assert "Its output 'last' is left out of the model's." in model.info.assumptions
 
 
+def test_a_cell_behind_an_output_that_is_left_out_is_kept(tmp_path):
+    def wiring(parts, u):
+        total = torch.zeros(1, 2)
+        for now in u.unbind(1):
+            total = 1.5 * total + now
+        return parts.loop(u), total
+
+    assert load(exported(tmp_path, wiring)).state_size == 4
+
+
 def test_a_recurrence_over_the_batch_is_pointed_out(tmp_path):
     axes = {"input_names": ["u"], "dynamic_axes": {"u": {0: "time", 1: "batch"}}}
     [assumption] = load(exported(tmp_path, lambda parts, u: parts.layer(u)[0], **axes)).info.assumptions
