@@ -16,7 +16,7 @@ from .graph import Model
 from .loading import ModelSource, load
 from .options import ReadOptions
 from .readers.faults import listed
-from .simulation import rollout
+from .simulation import respond
 from .state_files import checked_state, read_state
 from .tables.writing import csv_text
 
@@ -68,10 +68,11 @@ def simulate(
         start = read_state(initial_state, model)
     else:
         start = model.initial_state if initial_state is None else checked_state(model, initial_state)
-    runs = [_run(model, experiment.inputs, start) for experiment in dataset.experiments]
-    outputs = frozen_array(np.concatenate([outputs for outputs, _ in runs]))
+    finals, parts = zip(*(respond(model, e.inputs, start) for e in dataset.experiments), strict=True)
+    outputs = np.concatenate(parts)
+    outputs.flags.writeable = False
     lengths = tuple(len(experiment.inputs) for experiment in dataset.experiments)
-    return Simulation(model, outputs, lengths, frozen_array(runs[-1][1]), _notes(model, dataset, outputs))
+    return Simulation(model, outputs, lengths, frozen_array(finals[-1]), _notes(model, dataset, outputs))
 
 
 def _read_inputs(model: Model, data: DataSource | np.ndarray, inputs: ColumnNames | None) -> Dataset:
@@ -91,16 +92,6 @@ def _read_inputs(model: Model, data: DataSource | np.ndarray, inputs: ColumnName
             f"{listed(dataset.input_names)}. Name one column for each input with --inputs."
         )
     return dataset
-
-
-def _run(model: Model, inputs: Array, state: Array) -> tuple[Array, Array]:
-    """In pieces, since a rollout keeps every state."""
-    pieces, length = [], max(1, 2**21 // model.state_size)
-    for start in range(0, len(inputs), length):
-        states, outputs = rollout(model, inputs[start : start + length], state)
-        pieces.append(outputs)
-        state = states[-1]
-    return np.concatenate(pieces), state
 
 
 def _notes(model: Model, dataset: Dataset, outputs: Array) -> tuple[str, ...]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,17 +12,15 @@ from ..errors import InputError
 from ..graph import Model
 from ..limits import MAX_JSON_BYTES, MAX_MODEL_BYTES, require_size
 from ..options import ReadOptions
-from . import containers, json_models
+from . import containers
 from .faults import parsing
 from .hdf5 import HDF5_SIGNATURE, read_hdf5
 from .keras import files as keras_files
-from .keras.wiring import keras_network
 from .matlab import MatlabObject, is_matlab, read_matlab
 from .network import Network
 from .ssnet import ssnet_network
 from .torch import files as torch_files
 from .torch.checkpoint import entries
-from .torch.script import Program, is_script, script_network
 from .torch.state_dict import read_state_dict
 
 _FORMATS = "ONNX, torch, TorchScript, safetensors, Keras, RTNeural JSON or ssnet"
@@ -84,29 +83,39 @@ def open_model(path: Path) -> Opened | None:
 
 
 def _weights(file_format: str, tree: Any) -> Opened:
-    return Opened(file_format, tree, lambda options: weights_network(tree, options))
+    return Opened(file_format, tree, partial(weights_network, tree))
 
 
 def _keras(file: keras_files.KerasFile) -> Opened:
+    from .keras.wiring import keras_network
+
     return Opened(f"Keras {file.version}", file.arrays, lambda _: keras_network(file))
+
+
+def _torchscript(archive: zipfile.ZipFile, root: str) -> Opened:
+    from .torch.script import script_network
+    from .torch.script_archive import Program
+
+    program = Program(archive, root)
+    return Opened("TorchScript", program.checkpoint().tensors, partial(script_network, program))
 
 
 def _open_json(document: Any) -> Opened:
     from .. import saved
+    from . import json_models
 
     if saved.is_saved(document):
         return Opened("rnncert", {}, lambda _: saved.from_saved(document))
     tree = json_models.with_arrays(document)
     if json_models.is_rtneural(tree):
         return Opened("RTNeural", tree, lambda _: json_models.rtneural_network(tree))
-    return Opened("JSON", tree, lambda options: json_models.json_state_dict(tree, options))
+    return Opened("JSON", tree, partial(json_models.json_state_dict, tree))
 
 
 def open_archive(archive: zipfile.ZipFile) -> Opened:
     names, root = archive.namelist(), torch_files.archive_root(archive)
-    if root and is_script(archive, root):
-        program = Program(archive, root)
-        return Opened("TorchScript", program.checkpoint().tensors, lambda o: script_network(program, o))
+    if root and f"{root}constants.pkl" in names:
+        return _torchscript(archive, root)
     if root:
         return _weights("torch", torch_files.read_record(archive, root))
     if "config.json" in names:
@@ -118,16 +127,13 @@ def open_archive(archive: zipfile.ZipFile) -> Opened:
     raise InputError(f"It is a zip archive, but not of a model. Unpack it; the formats read are {_FORMATS}.")
 
 
-def _objects(variables: Any) -> Iterator[str]:
-    return (value.class_name for _, _, value in entries(variables) if isinstance(value, MatlabObject))
-
-
 def _refuse_matlab(variables: Any) -> Network:
-    if class_name := next(_objects(variables), None):
-        raise InputError(
-            f"It holds a MATLAB {class_name} object, which only MATLAB can decode. "
-            'In MATLAB, run exportONNXNetwork(net, "model.onnx") and check that file.'
-        )
+    for _, _, value in entries(variables):
+        if isinstance(value, MatlabObject):
+            raise InputError(
+                f"It holds a MATLAB {value.class_name} object, which only MATLAB can decode. "
+                'In MATLAB, run exportONNXNetwork(net, "model.onnx") and check that file.'
+            )
     raise InputError(
         "It is a MATLAB file, but not an export of ssnet. Export the network with exportONNXNetwork, "
         "or in Python build the model from read_arrays."

@@ -46,3 +46,9 @@ def test_the_data_is_not_overwritten(layer, tmp_path):
 def test_the_names_in_a_state_file_give_its_order(layer, tmp_path, text):
     (tmp_path / "state").write_text(text, encoding="utf-8-sig")
     assert read_state("state", load(layer)).tolist() == [0.5, 2]
+
+
+def test_only_the_final_state_may_replace_the_initial_one(layer, tmp_path):
+    (tmp_path / "state.csv").write_text("0.5,2\n")
+    assert main([*COMMAND, "--initial-state", "state.csv", "-o", "state.csv"]) == 2
+    assert main([*COMMAND, "--initial-state", "state.csv", "--final-state", "state.csv"]) == 0

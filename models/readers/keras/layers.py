@@ -26,9 +26,10 @@ _OVER_WINDOWS = {
     *("GlobalMaxPooling1D", "Permute", "RepeatVector", "Cropping1D", "ZeroPadding1D", "UpSampling1D"),
     *("Attention", "AdditiveAttention", "MultiHeadAttention", "GetItem", "Mean", "Sum"),
 }
+_FUNCTIONS = {"Tanh", "Sigmoid", "Relu", "Relu6", "Silu", "Softsign"}  # Calls of keras.ops.
 _SUMS = {"Add": (1.0, 1.0), "Subtract": (1.0, -1.0)}
 _KERAS_EPSILON = 1e-7
-RESAMPLES = "works across the steps of a window, so its output is not a signal over sample time."
+_RESAMPLES = "works across the steps of a window, so its output is not a signal over sample time."
 
 
 def plain_layer(
@@ -56,6 +57,8 @@ def plain_layer(
     if kind == "Activation" or kind in activations.LAYERS:
         setting = config["activation"] if kind == "Activation" else layer
         return _with_activation(operations.unchanged("activation"), setting, version)
+    if kind in _FUNCTIONS and ".ops." in layer.get("module", ""):
+        return _with_activation(operations.unchanged("activation"), kind.lower(), version)
     if kind == "PReLU":
         return operations.parametric_relu(*arrays)
     if kind == "Rescaling":
@@ -76,7 +79,7 @@ def plain_layer(
     if kind == "Multiply":
         return operations.PRODUCT
     if kind in _OVER_WINDOWS:
-        return Operation(kind, obstacle=RESAMPLES)
+        return Operation(kind, obstacle=_RESAMPLES)
     return Operation(kind) if kind in _MEMORYLESS else operations.unknown(kind)
 
 

@@ -22,6 +22,8 @@ _TRAINING_STATE = re.compile(
     re.IGNORECASE,
 )
 _NUMBERS = re.compile(r"numpy.*_reconstruct|Scaler$")
+_COUNTER = re.compile(r"n_averaged|epoch|(\w+_)?loss")
+_SCALING = re.compile(r"(.*_)?(mean|std|scale|offset|min|max)", re.IGNORECASE)
 _WEIGHT = re.compile(r"(.*\.)?(weight|bias|kernel)[^.]*")
 _STOCK_TENSOR = re.compile(r"(.*\.)?(weight|bias)(_(ih|hh|hr).*)?")
 _MOST_ENTRIES = 1_000_000
@@ -32,7 +34,7 @@ class Checkpoint:
     tensors: dict[str, object] = field(default_factory=dict)
     """By torch's names. A value that is not an array is something that we could not decode."""
     extras: list[str] = field(default_factory=list)
-    """Vectors that lie outside every state dict, such as the means of a scaler."""
+    """Numbers that lie outside every state dict, such as the means of a scaler."""
     modules: dict[str, Module] = field(default_factory=dict)
     """Modules that were pickled whole."""
     nonlinearities: dict[str, str] = field(default_factory=dict)
@@ -78,7 +80,8 @@ def entries(tree: Any) -> Iterator[tuple[str, str, Any]]:
         if _STOCK_TENSOR.fullmatch(key) and type(value) in (list, tuple, int, float, str):
             value = _numeric(value)  # Passing over a bias that is malformed would change the model.
         if isinstance(value, Mapping):
-            children = value.items()
+            is_optimiser = "param_groups" in value and "state" in value
+            children = () if is_optimiser else value.items()
         elif isinstance(value, list | tuple):
             children = [(i, item) for i, item in enumerate(value) if not isinstance(item, int | float | str)]
         else:
@@ -103,7 +106,9 @@ def read_checkpoint(tree: Any) -> Checkpoint:
     leaves = [
         (place, key, value)
         for place, key, value in entries(tree)
-        if isinstance(value, np.ndarray | Record) and place.partition(".")[0] not in _BOOKKEEPING
+        if isinstance(value, np.ndarray | Record) or (isinstance(value, float) and _SCALING.fullmatch(key))
+        if place.partition(".")[0] not in _BOOKKEEPING
+        if not (isinstance(value, np.ndarray) and value.ndim == 0 and _COUNTER.fullmatch(key))
     ]
     modules = {
         joined(place, key): module for place, key, value in leaves if (module := pickled_module(value))
@@ -118,8 +123,14 @@ def read_checkpoint(tree: Any) -> Checkpoint:
             checkpoint.add_module("" if path == only else path, modules[path])
         elif place not in holders and _TRAINING_STATE.search(path):
             continue
+        elif isinstance(value, float):
+            checkpoint.extras.append(path)
         elif place in holders or (isinstance(value, np.ndarray) and value.squeeze().ndim > 1):
             checkpoint.add(path.removeprefix(checkpoint.prefix), value)
-        elif _NUMBERS.search(value.origin) if isinstance(value, Record) else value.ndim:
+        elif _SCALING.fullmatch(key) or _is_vector(value):
             checkpoint.extras.append(path)
     return checkpoint
+
+
+def _is_vector(value: np.ndarray | Record) -> bool:
+    return bool(_NUMBERS.search(value.origin) if isinstance(value, Record) else value.ndim)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from ...errors import InputError
@@ -56,10 +57,12 @@ def describe(module: Any) -> Module:
     )
     stock = not (overridden or module._forward_hooks or module._forward_pre_hooks) and has_forward(module)
     # A parametrisation, such as spectral_norm, computes the tensor from a child module.
-    computed = list(getattr(module, "parametrizations", ()))
-    names = [*module._parameters, *module._buffers, *computed]
+    # In training mode that child would change at every look, so a copy in evaluation mode is asked.
+    computed = dict(getattr(module, "parametrizations", {}))
     with torch.no_grad():
-        tensors = {name: as_array(value) for name in names if (value := getattr(module, name)) is not None}
+        values = {name: copy.deepcopy(child).eval()() for name, child in computed.items()}
+    values = {**module._parameters, **module._buffers, **values}
+    tensors = {name: as_array(value) for name, value in values.items() if value is not None}
     children = {
         name: describe(child)
         for name, child in module._modules.items()

@@ -20,17 +20,8 @@ from ...limits import MAX_MODEL_BYTES, require_size
 _MOST_INSTRUCTIONS = 2_000_000
 # Nothing runs in any case. These are refused because the user should know what the file is.
 _DANGEROUS_MODULES = {
-    "os",
-    "posix",
-    "nt",
-    "subprocess",
-    "sys",
-    "shutil",
-    "socket",
-    "runpy",
-    "importlib",
-    "pty",
-}
+    *("os", "posix", "nt", "subprocess", "sys", "shutil", "socket", "runpy", "importlib", "pty"),
+}  # fmt: skip
 _DANGEROUS_BUILTINS = {"eval", "exec", "compile", "open", "print", "__import__"}
 
 
@@ -53,7 +44,8 @@ class Record:
         self.state = state
 
     def __setitem__(self, key: object, value: object) -> None:
-        self.__dict__.setdefault("items", {})[key] = value
+        if not isinstance(key, np.ndarray):  # An optimiser files its state under the weights themselves.
+            self.__dict__.setdefault("items", {})[key] = value
 
     def extend(self, values: object) -> None:
         """Lists of unknown classes hold no weights that we could place."""
@@ -64,7 +56,9 @@ class _Dict(dict):
         """A state dict's version numbers are of no use here."""
 
 
-def _tensor(storage: np.ndarray, offset: int, shape: tuple, strides: tuple, *_: object) -> np.ndarray:
+def _tensor(storage: np.ndarray, offset: int, shape: tuple, strides: tuple, *rest: Any) -> np.ndarray:
+    if len(rest) > 2 and rest[2] and rest[2].get("neg"):
+        raise InputError("It holds a tensor whose sign is stored apart. Save it after resolve_neg().")
     if not isinstance(storage, np.ndarray) or min([offset, *shape, *strides]) < 0:
         raise ValueError("a tensor has no valid storage")
     require_size(math.prod(shape) * storage.itemsize, MAX_MODEL_BYTES, "A tensor")

@@ -1,7 +1,8 @@
-"""Weights that torch's pruning and weight normalisation store as two tensors."""
+"""Weights that torch's pruning, weight normalisation and spectral normalisation store in parts."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,35 +22,51 @@ def _normalised(direction: Array, length: Array) -> Array | None:
     return direction * length / np.sqrt(np.sum(direction**2, axes, keepdims=True))
 
 
-# The first tensor's name, the second's, and what they give. Groups 1 and 2 are the module and the weight.
+def _spectral(weight: Array, left: Array, right: Array) -> Array | None:
+    """As in evaluation mode, with the stored singular vectors."""
+    return weight / (left @ weight @ right) if weight.shape == left.shape + right.shape else None
+
+
+class _Scheme(NamedTuple):
+    name: str
+    combine: Callable[..., Array | None]
+    first: str
+    """The pattern of the first tensor's name. Groups 1 and 2 are the module and the weight."""
+    others: tuple[str, ...]
+
+
+_OLD, _NEW = r"(.*\.|)((?:weight|bias)\w*)", r"(.*\.|)parametrizations\.(weight\w*)\."
+_SAME = r"\1parametrizations.\2."
 _SCHEMES = [
-    (r"(.*\.|)((?:weight|bias)\w*)_orig", r"\1\2_mask", _pruned, "pruning"),
-    (r"(.*\.|)(weight\w*)_v", r"\1\2_g", _normalised, "weight normalisation"),
-    (
-        r"(.*\.|)parametrizations\.(weight\w*)\.original1",
-        r"\1parametrizations.\2.original0",
-        _normalised,
-        "weight normalisation",
-    ),
+    _Scheme("pruning", _pruned, _OLD + "_orig", (r"\1\2_mask",)),
+    _Scheme("weight normalisation", _normalised, _OLD + "_v", (r"\1\2_g",)),
+    _Scheme("weight normalisation", _normalised, _NEW + "original1", (_SAME + "original0",)),
+    _Scheme("spectral normalisation", _spectral, _OLD + "_orig", (r"\1\2_u", r"\1\2_v")),
+    _Scheme("spectral normalisation", _spectral, _NEW + "original", (_SAME + "0._u", _SAME + "0._v")),
 ]
 
 
 def effective_weights(tensors: Mapping[str, object]) -> tuple[dict[str, object], dict[str, str]]:
-    """The tensors with each such pair replaced by its weight, and the assumption made for that weight."""
+    """The tensors with each such group replaced by its weight, and the assumption made for that weight."""
     result, notes, used = {}, {}, set()
     for key, value in tensors.items():
         name = key
-        for pattern, partner, combine, scheme in _SCHEMES:
-            match = re.fullmatch(pattern, key)
-            if not match or match[1] + match[2] in {*tensors, *result}:
+        for scheme in _SCHEMES:
+            match = re.fullmatch(scheme.first, key)
+            if not match or match[1] + match[2] in tensors or match[1] + match[2] in result:
                 continue
-            other = tensors.get(match.expand(partner))
-            if isinstance(value, np.ndarray) and isinstance(other, np.ndarray):
-                with np.errstate(all="ignore"):  # The builder refuses what is not finite.
-                    weight = combine(weights(value), weights(other))
-                if weight is not None:
-                    name, value = match[1] + match[2], weight
-                    notes[name] = f'"{name}" is computed from its two tensors, as by torch\'s {scheme}.'
-                    used.add(match.expand(partner))
+            others = [match.expand(other) for other in scheme.others]
+            if (weight := _combined(scheme, [tensors.get(part) for part in (key, *others)])) is not None:
+                name, value = match[1] + match[2], weight
+                notes[name] = f'"{name}" is computed from its stored parts, as by torch\'s {scheme.name}.'
+                used.update(others)
+                break
         result[name] = value
     return {key: value for key, value in result.items() if key not in used}, notes
+
+
+def _combined(scheme: _Scheme, parts: Sequence[Any]) -> Array | None:
+    if not all(isinstance(part, np.ndarray) for part in parts):
+        return None
+    with np.errstate(all="ignore"):  # The builder refuses what is not finite.
+        return scheme.combine(*map(weights, parts))

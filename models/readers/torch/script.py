@@ -1,91 +1,24 @@
-"""TorchScript archives. Their code is parsed and followed on symbols; none of it is executed."""
+"""Follow the `forward` of a TorchScript archive on symbols. Its code is parsed, never executed."""
 
 from __future__ import annotations
 
 import ast
-import re
-import zipfile
-from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
-import numpy as np
-
-from ...limits import MAX_NODES, require_at_most, require_size
 from ...options import ReadOptions
 from ..network import Network
-from .checkpoint import Checkpoint
-from .files import read_record
 from .pickles import Record
+from .script_archive import Program, attributes_of, stock_kind, tensors_of
 from .script_functions import Functions, flattened
-from .script_values import FinalState, Flow, Name, Passed, Unreadable
+from .script_values import FinalState, Flow, Name, Opaque, Passed, Unreadable
 from .state_dict import bare_network
-from .stock import RECURRENT, joined
 
-_LARGEST_SOURCE = 4 * 2**20
 _MOST_EXPRESSIONS = 200_000
-_STOCK = "__torch__.torch.nn.modules."
 _FUNCTIONAL = "__torch__.torch.nn.functional."
 
 
-def is_script(archive: zipfile.ZipFile, root: str) -> bool:
-    return f"{root}constants.pkl" in archive.namelist()
-
-
-class Program:
-    def __init__(self, archive: zipfile.ZipFile, root: str) -> None:
-        self.root: Record = read_record(archive, root)
-        self.constants = read_record(archive, root, "constants")
-        sources = [info for info in archive.infolist() if info.filename.endswith(".py")]
-        require_size(sum(info.file_size for info in sources), _LARGEST_SOURCE, "Its code")
-        texts = {info.filename: archive.read(info) for info in sources}
-        self._parsed = cache(lambda path: ast.parse(texts[f"{root}code/{path.replace('.', '/')}.py"]))
-        self.names: dict[int, str] = {}
-        for name, module in self.modules():
-            self.names.setdefault(id(module), name)
-
-    def modules(self) -> Iterator[tuple[str, Record]]:
-        pending, count = [("", self.root)], 0
-        while pending:
-            name, module = pending.pop()
-            require_at_most(count := count + 1, MAX_NODES, "or more modules")
-            yield name, module
-            children = [
-                (key, value) for key, value in _attributes(module).items() if isinstance(value, Record)
-            ]
-            pending += [(joined(name, key), child) for key, child in reversed(children)]
-
-    def definition(self, module: Record) -> ast.ClassDef:
-        path, _, name = module.origin.rpartition(".")
-        return next(n for n in self._parsed(path).body if isinstance(n, ast.ClassDef) and n.name == name)
-
-    def nonlinearity(self, module: Record) -> str | None:
-        """A scripted layer has it as a constant, and a traced one calls torch.rnn_tanh or torch.rnn_relu."""
-        source = ast.unparse(self.definition(module))
-        stated = re.search(r"(?:mode|nonlinearity): Final\[str\] = '(?:RNN_)?(\w+)'", source)
-        found = [stated[1].lower()] if stated else set(re.findall(r"torch\.rnn_(tanh|relu)", source))
-        return next(iter(found)) if len(found) == 1 else None
-
-    def checkpoint(self) -> Checkpoint:
-        checkpoint = Checkpoint()
-        for name, module in self.modules():
-            for key, array in _tensors(module).items():
-                checkpoint.add(joined(name, key), array)
-            if _stock_kind(module) in ("RNN", "RNNCell") and (nonlinearity := self.nonlinearity(module)):
-                checkpoint.nonlinearities[name] = nonlinearity
-        return checkpoint
-
-
-def _attributes(module: Record) -> dict[str, Any]:
-    return module.state if isinstance(module.state, dict) else {}
-
-
-def _tensors(module: Record) -> dict[str, np.ndarray]:
-    return {key: value for key, value in _attributes(module).items() if isinstance(value, np.ndarray)}
-
-
-def _stock_kind(module: Record) -> str | None:
-    return module.origin.rpartition(".")[2] if module.origin.startswith(_STOCK) else None
+def _only_raises(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Pass) or ast.unparse(statement).startswith("ops.prim.RaiseException(")
 
 
 def script_network(program: Program, options: ReadOptions) -> Network:
@@ -111,7 +44,11 @@ class _Reader:
 
     def network(self) -> Network:
         network, root = self.functions.network, self.program.root
-        count = 2 if self._is_scripted_layer(root) else len(self._method(root, "forward").args.args) - 1
+        count = (
+            2
+            if self.program.is_scripted_layer(root)
+            else len(self.program.method(root, "forward").args.args) - 1
+        )
         arguments = [Flow(network.input()), *(Passed((index,)) for index in range(1, count))]
         results = flattened(self._invoke(root, "forward", arguments))
         signals = [result.layer for result in results if isinstance(result, Flow)]
@@ -131,29 +68,18 @@ class _Reader:
             raise Unreadable("returns no signal")
         return network
 
-    def _is_scripted_layer(self, module: Record) -> bool:
-        return _stock_kind(module) in RECURRENT and "hidden_size: Final" in ast.unparse(
-            self.program.definition(module)
-        )
-
-    def _method(self, module: Record, name: str) -> ast.FunctionDef:
-        for node in self.program.definition(module).body:
-            if isinstance(node, ast.FunctionDef) and node.name == name:
-                return node
-        raise Unreadable(f"needs the missing method {name}")
-
     def _invoke(self, module: Record, name: str, arguments: list[Any]) -> Any:
-        if "_hooks__ = " in ast.unparse(self.program.definition(module)):
+        if "_hooks__ = " in self.program.source(module):
             raise Unreadable("has hooks")
         outer, self.functions.owner = self.functions.owner, self.program.names[id(module)]
-        if self._is_scripted_layer(module) and name.startswith("forward"):
-            kind, (source, state) = _stock_kind(module) or "", [*arguments, None][:2]
-            batch_first = "batch_first: Final[bool] = True" in ast.unparse(self.program.definition(module))
-            tensors, nonlinearity = _tensors(module), self.program.nonlinearity(module)
+        if self.program.is_scripted_layer(module) and name.startswith("forward"):
+            kind, (source, state) = stock_kind(module) or "", [*arguments, None][:2]
+            batch_first = "batch_first: Final[bool] = True" in self.program.source(module)
+            tensors, nonlinearity = tensors_of(module), self.program.nonlinearity(module)
             result = self.functions.recurrence(kind, tensors, nonlinearity, source, state, batch_first)
             result = (result[0], result[1:]) if kind == "LSTM" else result
         else:
-            method = self._method(module, name)
+            method = self.program.method(module, name)
             names, defaults = [argument.arg for argument in method.args.args], method.args.defaults
             scope = {
                 key: self._value(node, {}) for key, node in zip(names[::-1], defaults[::-1], strict=False)
@@ -177,6 +103,8 @@ class _Reader:
                     return self._value(value, scope)
                 case ast.If(test=test, body=body, orelse=otherwise):
                     condition = self._value(test, scope)
+                    if condition is Opaque.METADATA and all(map(_only_raises, body + otherwise)):
+                        continue  # A check of shapes.
                     if not isinstance(condition, bool):
                         raise Unreadable("branches on its data")
                     self._block(body if condition else otherwise, scope)
@@ -195,6 +123,9 @@ class _Reader:
             items = [value[i] for i in range(len(target.elts))] if isinstance(value, Passed) else value
             for inner, item in zip(target.elts, items, strict=True):
                 self._bind(inner, item, scope)
+        elif isinstance(target, ast.Tuple) and value is Opaque.METADATA:
+            for inner in target.elts:
+                self._bind(inner, value, scope)
         else:
             raise Unreadable(f"assigns to {ast.unparse(target)}")
 
@@ -220,7 +151,7 @@ class _Reader:
                 items, index = self._value(owner, scope), self._value(position, scope)
                 if isinstance(items, list | tuple | Passed) and isinstance(index, int):
                     return items[index]
-                if isinstance(items, Name):  # A type such as Optional[Tensor].
+                if isinstance(items, Name) or items is Opaque.METADATA:  # Optional[Tensor], or x.shape[0].
                     return items
             case ast.Call():
                 return self._call(node, scope)
@@ -230,9 +161,9 @@ class _Reader:
         if isinstance(owner, Name):
             is_constant = owner.path == "CONSTANTS"
             return self.program.constants[int(name[1:])] if is_constant else Name(f"{owner.path}.{name}")
-        if not isinstance(owner, Record) or name not in _attributes(owner):
+        if not isinstance(owner, Record) or name not in attributes_of(owner):
             raise Unreadable(f"reads the attribute {name}")
-        return False if name == "training" else _attributes(owner)[name]
+        return False if name == "training" else attributes_of(owner)[name]
 
     def _call(self, node: ast.Call, scope: dict[str, Any]) -> Any:
         arguments = [self._value(argument, scope) for argument in node.args]

@@ -11,6 +11,7 @@ import numpy as np
 from .. import operations
 from ..network import Network
 from ..operations import Operation
+from . import notes
 from .recurrent import recurrent_layer
 from .script_values import LAST_STEP, FinalState, Flow, Opaque, Passed, Unreadable
 from .stock import activation
@@ -21,32 +22,31 @@ _UNCHANGED = {"contiguous", "detach"}
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
 _SETTINGS = {"leaky_relu": 1, "elu": 1, "hardtanh": 2}
 _MEMORYLESS = {
-    *(
-        "softmax",
-        "log_softmax",
-        "layer_norm",
-        "gelu",
-        "softplus",
-        "selu",
-        "mish",
-        "exp",
-        "log",
-        "sqrt",
-        "abs",
-    ),
+    *("softmax", "log_softmax", "layer_norm", "gelu", "softplus", "selu", "mish", "exp", "log", "sqrt"),
     *("view", "reshape", "flatten", "mean", "sum", "transpose", "permute", "slice", "select", "conv1d"),
-    *("batch_norm", "embedding", "unsqueeze", "matmul", "bmm", "pow", "clamp"),
+    *("batch_norm", "embedding", "unsqueeze", "matmul", "bmm", "pow", "clamp", "abs", "reciprocal"),
 }
+_COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
+_FLOAT_TYPES = (6, 7)  # torch's numbers for float32 and float64.
 _RECURRENT = {"lstm": None, "gru": None, "rnn_tanh": "tanh", "rnn_relu": "relu"}
 _WHOLE_AXIS = 2**63 - 1
 _DROPOUT = "has dropout switched on (call eval() before tracing)"
-_LAST_STEP = "The source keeps only the last step's output. What is checked has an output at every step."
 _WIDTH = "The file does not state the size of its input. It is taken to be that of the first layer's."
-_RESET = "The source starts from a zero state at every call. What is checked is the recurrence left running."
 
 
 def _is_constant(value: object) -> bool:
     return isinstance(value, int | float | np.ndarray)
+
+
+def _keeps_values(targets: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
+    """Whether a call of `to` names only a device or a floating-point type, and asks for no copy."""
+    return all(
+        target is None
+        or target is False
+        or target is Opaque.METADATA
+        or (isinstance(target, int) and target in _FLOAT_TYPES)
+        for target in [*targets, keywords.get("dtype"), keywords.get("copy")]
+    )
 
 
 def flattened(value: Any) -> list[Any]:
@@ -94,6 +94,8 @@ class Functions:
             return Opaque.METADATA if name in _METADATA else Opaque.ZEROS
         if name in ("__is__", "__isnot__") and rest == [None]:
             return (first is None) == (name == "__is__")
+        if name in _COMPARISONS and first is Opaque.METADATA:
+            return Opaque.METADATA
         if name == "unchecked_cast":
             return rest[0]
         if name in _RECURRENT:
@@ -124,6 +126,11 @@ class Functions:
             return replace(flow, sliced=False)
         if name in _UNCHANGED:
             return flow
+        if name == "to" and _keeps_values(rest, keywords):
+            flow.sliced = True  # Whether the result shares its memory depends on the caller's type.
+            return flow
+        if name == "neg":
+            return self.emit(operations.scaler(name, -1.0, 0.0), flow)
         if view := self._view(name, flow, rest):
             flow.sliced |= view is not flow
             return view
@@ -159,7 +166,7 @@ class Functions:
         if name == "select" and rest in ([0, -1], [1, -1]) and flow.moves in self.time_axes:
             if rest[0] != self.time_axes[flow.moves]:
                 raise Unreadable("takes the last sample of the batch, not the last step (see batch_first)")
-            self.network.assumptions.append(_LAST_STEP)
+            self.network.assumptions.append(notes.LAST_STEP)
             return replace(flow, moves=(LAST_STEP,), sliced=True)
         return None
 
@@ -190,7 +197,7 @@ class Functions:
         top = name == "select" and rest in ([0, -1], [0, state.depth - 1])
         flat = name == "squeeze" or (name in ("view", "reshape") and rest == [[-1, state.size]])
         if state.is_output and (top or (flat and state.depth == 1)):
-            self.network.assumptions.append(_LAST_STEP)
+            self.network.assumptions.append(notes.LAST_STEP)
             return Flow(state.layer, after_recurrence=True, moves=(LAST_STEP,), sliced=True)
         raise Unreadable(f"calls {name} on a final state")
 
@@ -223,16 +230,13 @@ class Functions:
         if name in self.network.parts:
             raise Unreadable(f'calls "{name}" more than once')
         if not is_cell:
-            axis = int(batch_first)
-            self.time_axes = self.time_axes or {source.moves: axis, source.moved("transpose").moves: 1 - axis}
-            if self.time_axes.get(source.moves) != axis:
-                raise Unreadable(
-                    f'may run "{name}" over another axis than the layer before (see batch_first)'
-                )
+            self._place_time(name, source, int(batch_first))
         passed = all(isinstance(block, Passed) for block in blocks)
         if not passed and (is_cell or not all(block is None or block is Opaque.ZEROS for block in blocks)):
             raise Unreadable(f'sets the state of "{name}" itself at every call')
-        operation = replace(recurrent_layer(name, tensors, nonlinearity), notes=() if passed else (_RESET,))
+        operation = replace(
+            recurrent_layer(name, tensors, nonlinearity), notes=() if passed else (notes.RESET,)
+        )
         layer = self.network.add(name, operation, source.layer)
         if passed:
             self.carried += [(block, (layer, index == 0)) for index, block in enumerate(blocks)]
@@ -241,3 +245,11 @@ class Functions:
         if is_cell:
             return (output, *cell) if is_lstm else output
         return (output, FinalState(layer, depth, is_output=True, size=operation.output_size), *cell)
+
+    def _place_time(self, name: str, source: Flow, axis: int) -> None:
+        if not self.time_axes:
+            self.time_axes = {source.moves: axis, source.moved("transpose").moves: 1 - axis}
+            if () in self.time_axes:
+                self.network.assumptions.append(notes.time_axis(self.time_axes[()]))
+        if self.time_axes.get(source.moves) != axis:
+            raise Unreadable(f'may run "{name}" over another axis than the layer before (see batch_first)')

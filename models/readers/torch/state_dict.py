@@ -22,11 +22,15 @@ from ..operations import Operation
 from .checkpoint import Checkpoint, read_checkpoint
 from .recurrent import default_name, is_recurrent, recurrent_layer
 from .reparametrised import effective_weights
-from .stock import activation, joined, stock_network
+from .stock import Module, activation, is_default, joined, stock_network
 
 Named: TypeAlias = tuple[str, Operation]
 
 _STOCK = "The weights come without code, so recurrent layers are taken to be torch's own, starting from zero."
+_NO_WEIGHTS = (
+    "It holds no weights as floating-point tensors. "
+    "Save the model, before any quantisation, with torch.save(model.state_dict(), path)."
+)
 _WAYS_OUT = "Export the model to ONNX, or in Python pass the live module or build it from read_arrays."
 _BEFORE = re.compile(r"(?<![a-z])(in|inp|input|enc|encoder|emb|embed|embedding|pre)(?![a-z])", re.IGNORECASE)
 _AFTER = re.compile(r"head|out|dec", re.IGNORECASE)
@@ -88,26 +92,22 @@ def _linear(tensors: Mapping[str, object]) -> Operation | None:
     return None
 
 
-def _idle_modules(checkpoint: Checkpoint, scope: str) -> list[str]:
+def _idle_modules(checkpoint: Checkpoint, scope: str) -> dict[str, Module]:
     """Activations and the like in a pickled module. The file names them, but not where they act."""
-    return [
-        name
+    return {
+        name: module
         for place, root in checkpoint.modules.items()
         for name, module in root.walk(place)
         if name.startswith(scope) and module.stock and not (module.tensors or module.children)
         if "Dropout" not in module.kind and "Loss" not in module.kind and module.kind != "Identity"
-    ]
+    }
 
 
 def _wired(
-    layers: Sequence[Named], unplaced: Sequence[str], options: ReadOptions, idle: Sequence[str]
+    layers: Sequence[Named], unplaced: Sequence[str], options: ReadOptions, idle: Mapping[str, Module]
 ) -> Network:
     if not layers and not unplaced:
-        return Network(
-            refusal="It holds no weights. Save the model with torch.save(model.state_dict(), path)."
-        )
-    if any(operation.refusal and not operation.recurrent for _, operation in layers):
-        return chain(*layers)
+        return Network(refusal=_NO_WEIGHTS)
     recurrent = _in_a_row([layer for layer in layers if layer[1].recurrent])
     head = _in_a_row([layer for layer in layers if not layer[1].recurrent])
     if unplaced:
@@ -164,7 +164,7 @@ def _may_come_first(layers: Sequence[Named], recurrent: Sequence[Named], head: S
 
 
 def _usual_network(
-    recurrent: Sequence[Named], head: Sequence[Named], options: ReadOptions, idle: Sequence[str]
+    recurrent: Sequence[Named], head: Sequence[Named], options: ReadOptions, idle: Mapping[str, Module]
 ) -> Network:
     between = options.head_activation if recurrent else options.nonlinearity
     flag = "--head-activation" if recurrent else "--nonlinearity"
@@ -178,9 +178,11 @@ def _usual_network(
             layer = replace(layer, write=None, obstacle=obstacle)
         network.extend(name, layer)
         steps.append(name)
-    if idle and not (between and len(head) > 1):
+    # The option accounts for one activation of its kind between each two dense layers, and for no other.
+    placed = [name for name, module in idle.items() if between and is_default(module, between)]
+    if unplaced := [name for name in idle if name not in placed[: max(len(head) - 1, 0)]]:
         obstacle = "acts at a place that the file does not show. Pass the live module in Python."
-        network.extend(idle[0], Operation("activation", obstacle=obstacle))
+        network.extend(unplaced[0], Operation("activation", obstacle=obstacle))
     network.assumptions.append(
         f"Bare weights do not say what forward does. It is taken to be: input -> {' -> '.join(steps)} -> "
         "output, with no scaling, skip connection or other activation."

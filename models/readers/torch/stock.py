@@ -14,25 +14,21 @@ from ...nonlinearities import Nonlinearity
 from .. import operations
 from ..network import Network, chain
 from ..operations import Operation
+from . import notes
 from .pickles import Record
 from .recurrent import recurrent_layer
 
 RECURRENT = ("RNN", "GRU", "LSTM", "RNNCell", "GRUCell", "LSTMCell")
-_SETTINGS = {"LeakyReLU": ["negative_slope"], "ELU": ["alpha"], "Hardtanh": ["min_val", "max_val"]}
+_SETTINGS = {
+    "LeakyReLU": {"negative_slope": 0.01},
+    "ELU": {"alpha": 1.0},
+    "Hardtanh": {"min_val": -1.0, "max_val": 1.0},
+}
+"""In the order of the arguments, with torch's defaults."""
 _MEMORYLESS = {
-    *(
-        "LayerNorm",
-        "RMSNorm",
-        "GroupNorm",
-        "Softmax",
-        "LogSoftmax",
-        "Softplus",
-        "GELU",
-        "Mish",
-        "SELU",
-        "CELU",
-    ),
-    *("LogSigmoid", "Hardswish", "Tanhshrink", "Softshrink", "Flatten", "Unflatten", "Embedding", "GLU"),
+    *("LayerNorm", "RMSNorm", "GroupNorm", "Softmax", "LogSoftmax", "Softplus", "GELU", "Mish", "SELU"),
+    *("CELU", "LogSigmoid", "Hardswish", "Tanhshrink", "Softshrink", "Flatten", "Unflatten", "Embedding"),
+    "GLU",
 }
 _ACTIVATIONS = {
     "identity": lambda: functions.identity,
@@ -75,6 +71,14 @@ class Module:
         return all(module.stock for _, module in self.walk())
 
 
+def is_default(module: Module, name: str) -> bool:
+    """Whether the module is the activation of that name, with its default settings."""
+    defaults = _SETTINGS.get(module.kind, {})
+    return module.kind.lower() == name.replace("_", "") and all(
+        module.settings[key] == default for key, default in defaults.items()
+    )
+
+
 def joined(*names: str) -> str:
     return ".".join(filter(None, names))
 
@@ -101,7 +105,11 @@ def pickled_module(record: object) -> Module | None:
 
 def stock_network(module: Module) -> Network:
     """A stock layer, or a Sequential of them. A recurrent layer passes on its output and keeps its state."""
-    return chain(*_steps("", module))
+    network = chain(*_steps("", module))
+    layers = [part for _, part in module.walk() if part.kind in RECURRENT and "Cell" not in part.kind]
+    if layers:
+        network.assumptions += [notes.RESET, notes.time_axis(int(layers[0].settings["batch_first"]))]
+    return network
 
 
 def _steps(name: str, module: Module) -> Iterator[tuple[str, Operation]]:

@@ -136,6 +136,13 @@ def test_a_functional_model_with_skips_and_its_state_passed_in(saved):
     assert not any("resets" in sentence for sentence in model.info.assumptions)
 
 
+@pytest.mark.parametrize("name", ["tanh", "sigmoid", "relu", "relu6", "silu", "softsign"])
+def test_an_activation_called_as_a_function(name):
+    inputs = keras.Input((None, 2))
+    net = keras.Model(inputs, layers.GRU(3, **SEQUENCE)(getattr(keras.ops, name)(4.0 * inputs)))
+    assert_gives(load(net), net(INPUTS))
+
+
 def test_a_live_stateful_model_is_not_said_to_reset():
     net = keras.Sequential([keras.Input(batch_shape=(1, None, 2)), layers.GRU(3, stateful=True, **SEQUENCE)])
     model = load(net)

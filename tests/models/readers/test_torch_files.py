@@ -165,10 +165,11 @@ def test_an_activation_in_a_pickled_module_is_not_dropped(path):
     assert load(path).output is None
 
 
-def test_a_pickled_sequential_needs_no_assumption(path):
+def test_a_pickled_sequential_needs_no_assumed_wiring(path):
     net = nn.Sequential(nn.Linear(2, 4), nn.LeakyReLU(0.3), nn.RNN(4, 3, nonlinearity="relu")).double()
     torch.save(net, path)
-    assert load(path).info.assumptions == ()
+    reset, layout = load(path).info.assumptions
+    assert "zero state at every call" in reset and "(time, batch, signals)" in layout
     assert_same(load(path), lambda inputs: net(inputs)[0])
 
 
@@ -182,7 +183,7 @@ def test_a_pickled_sequential_needs_no_assumption(path):
         ({"rnn": nn.GRU(3, 3), "proj_in": nn.Linear(3, 3)}, "how the layers"),
         ({"left": nn.GRU(3, 3), "right": nn.GRU(3, 3)}, "how the layers"),
         ({"rnn": nn.GRU(2, 3), "mean": nn.Linear(3, 1), "spread": nn.Linear(3, 1)}, "how the layers"),
-        ({"rnn": nn.utils.parametrizations.spectral_norm(nn.GRU(2, 3), "weight_hh_l0")}, "lacks a tensor"),
+        ({"rnn": parametrizations.orthogonal(nn.GRU(2, 3), "weight_hh_l0")}, "belong to no stock"),
         ({"fc": nn.Linear(2, 3)}, "no recurrent layer"),
     ],
 )
@@ -276,6 +277,8 @@ def test_a_layer_past_the_limit_is_refused():
         lambda layer, name: nn.utils.weight_norm(layer, name, dim=None),
         lambda layer, name: parametrizations.weight_norm(layer, name, dim=0),
         lambda layer, name: parametrizations.weight_norm(layer, name, dim=1),
+        nn.utils.spectral_norm,
+        parametrizations.spectral_norm,
     ],
 )
 def test_pruned_and_normalised_weights(change, saver, path):
@@ -284,14 +287,35 @@ def test_pruned_and_normalised_weights(change, saver, path):
     change(net.fc, "weight")
     for parameter in net.parameters():
         parameter.data.uniform_(-1, 1)
-    SAVERS[saver](net, path)
+    SAVERS[saver](net.eval(), path)
     model = load(path)
     assert_same(model, net)
-    assert sum("from its two tensors" in sentence for sentence in model.info.assumptions) == 2
+    assert sum("from its stored parts" in sentence for sentence in model.info.assumptions) == 2
 
 
-def test_a_spectral_norm_is_not_taken_for_pruning_or_weight_normalisation():
+def test_an_optimiser_is_passed_over_under_any_name_and_scalers_are_named(path):
+    net = Net().double()
+    optimiser = torch.optim.Adam(net.parameters())
+    net(torch.tensor(INPUTS)).sum().backward()
+    optimiser.step()
+    averaged = torch.optim.swa_utils.AveragedModel(net).state_dict()
+    torch.save({"net": averaged, "adam": optimiser.state_dict(), "live": optimiser, "u_std": 2.0}, path)
+    assert_same(load(path), net)
+    assert 'The entries "u_std" lie outside' in load(path).info.assumptions[1]
+
+
+def test_an_option_does_not_hide_an_activation_that_the_file_holds(path):
     net = Net()
-    nn.utils.spectral_norm(net.fc)
-    with pytest.raises(InputError, match="weight_orig"):
-        load(net.state_dict())
+    net.fc = nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 1))
+    torch.save(net.double(), path)
+    assert_same(load(path, ReadOptions(head_activation="tanh")), net)
+    assert load(path, ReadOptions(head_activation="relu")).output is None
+    net.fc.append(nn.Sigmoid())
+    torch.save(net, path)
+    assert load(path, ReadOptions(head_activation="tanh")).output is None
+
+
+def test_a_tensor_with_its_sign_stored_apart_is_refused(path):
+    torch.save({key: (1j * value).conj().imag for key, value in Net().state_dict().items()}, path)
+    with pytest.raises(InputError, match="resolve_neg"):
+        load(path)

@@ -70,6 +70,17 @@ def test_a_parametrised_weight_is_read_as_it_acts():
     assert_gives(load(layer), layer(INPUTS)[0])
 
 
+def test_reading_does_not_advance_a_spectral_norm():
+    layer = nn.utils.parametrizations.spectral_norm(nn.GRU(2, 3), "weight_hh_l0")
+    layer.parametrizations.weight_hh_l0.original.data.normal_()
+    assert load(layer).digest == load(layer).digest
+
+
+def test_the_reset_and_the_axis_of_time_are_stated():
+    reset, layout = load(nn.GRU(2, 3, batch_first=True)).info.assumptions
+    assert "zero state at every call" in reset and "(batch, time, signals)" in layout
+
+
 def test_wrappers_and_containers():
     layers = nn.ModuleDict({"rnn": nn.RNN(2, 3, nonlinearity="relu"), "head": nn.Linear(3, 1)}).double()
     hidden = layers["rnn"](INPUTS)[0]

@@ -82,8 +82,21 @@ def test_a_model_of_windows_is_described_as_such(saved, kind):
     net = kind()
     model = load(saved(net))
     assert_gives(model, net(INPUTS))
-    assert "last step" in model.info.assumptions[0]
-    assert "zero state at every call" in model.info.assumptions[1]
+    layout, last, reset = model.info.assumptions
+    assert "(batch, time, signals)" in layout and "last step" in last and "zero state at every call" in reset
+
+
+class Careful(Base):
+    def forward(self, inputs):
+        assert inputs.dim() == 3
+        batch, _, _ = inputs.shape
+        start = torch.zeros(2, batch, 3) if self.training else inputs.new_zeros(2, inputs.shape[0], 3)
+        return self.fc(self.rnn(-inputs.float().to(start.device), start)[0])
+
+
+def test_checks_of_shapes_and_changes_of_device_are_passed_over(saved):
+    net = Careful()
+    assert_gives(load(saved(net)), net(INPUTS)[0])
 
 
 class Step(nn.Module):
@@ -114,7 +127,7 @@ def test_a_layer_with_its_state_passed_in():
     net, start = Streaming(), torch.zeros(2, 1, 3)
     for compiled in (torch.jit.script(net), torch.jit.trace(net, (INPUTS, start))):
         model = load(compiled)
-        assert model.info.assumptions == ()
+        assert not any("zero state" in sentence for sentence in model.info.assumptions)
         assert_gives(model, net(INPUTS, start)[0][0])
 
 
@@ -146,6 +159,11 @@ class Reversed(Base):
         return self.rnn(inputs.flip(1))[0]
 
 
+class Rounded(Base):
+    def forward(self, inputs):
+        return self.rnn(inputs.long().float())[0]
+
+
 class Repeated(Base):
     def forward(self, inputs):
         return self.rnn(inputs, self.rnn(inputs)[1])[0]
@@ -160,7 +178,7 @@ class Preset(Base):
         return self.rnn(inputs, self.start)[0]
 
 
-@pytest.mark.parametrize("kind", [Integrating, Reversed, Repeated, Preset])
+@pytest.mark.parametrize("kind", [Integrating, Reversed, Rounded, Repeated, Preset])
 def test_other_code_is_refused_but_the_layer_can_be_named(saved, kind):
     net = kind()
     path = saved(net)
