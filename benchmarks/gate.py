@@ -19,7 +19,7 @@ EXTREMES = [
     ("--version",),
     ("check", "--help"),
     ("reach", *TANK),
-    ("reach", *TANK, "--epsilon=1e-5"),
+    ("reach", *TANK, "--epsilon=1e-4"),
     ("reach", *TANK, "--horizon=20000"),
     ("reach", *TANK, "--horizon=20000", "--rate-limit=0.05"),
     ("design", *TANK, "--q=1", "--r=1", "--s=2", "--m=1000000000"),

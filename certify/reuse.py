@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, get_args
 
 from ..models.box import Box, RangeLike
+from ..models.errors import InputError
 from ..models.graph import Model
 from ..models.loading import ModelSource, load
 from ..models.options import ReadOptions
 from ..models.progress import Progress
 from ..verification.certificate import Certificate
 from .gate.results import CheckResult
-from .results import ModelResult
+from .results import ModelResult, Requirement
 from .stored import load_certificate, verify
 
 CertificateSource: TypeAlias = Certificate | str | os.PathLike[str]
@@ -30,6 +31,11 @@ class Basis(NamedTuple):
 
 def model_result(checked: Checked) -> ModelResult:
     return checked.result if isinstance(checked, CheckResult) else checked
+
+
+def require_level(require: str) -> None:
+    if require not in get_args(Requirement):
+        raise InputError(f"Cannot require {require!r}. Choose proved or statistical.")
 
 
 def find_basis(
@@ -53,9 +59,12 @@ def find_basis(
 
     if isinstance(certificate, str | os.PathLike):
         certificate = load_certificate(certificate)
-    is_narrow = certificate.verdict == "proved-around"
-    states_range = certificate.model_hash == model.digest and not is_narrow
-    if input_range is None and model.info.input_range is None and states_range:
+    if input_range is None and model.info.input_range is None and certificate.verdict != "proved-around":
+        if certificate.model_hash != model.digest:
+            raise InputError(
+                "The certificate was made for other weights, so it gives no input range. Check the two files "
+                "and any --layer, or pass --input-range LO:HI."
+            )
         input_range = certificate.input_range
     box = input_box(model, input_range)
     known, stale = confirm(certificate, model, box, progress)

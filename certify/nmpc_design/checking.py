@@ -26,7 +26,7 @@ from ...verification.terminal_cost import (
 )
 from ..cost_weights import WeightLike, weight_matrix
 from ..results import Effort, ModelResult, Requirement
-from ..reuse import CertificateSource, Checked, find_basis, model_result
+from ..reuse import CertificateSource, Checked, find_basis, model_result, require_level
 from .results import Design, Inequality
 from .terminal_weights import gentle_weight, metrics_of, one_step_weight
 
@@ -141,8 +141,7 @@ def _validated(
 ) -> tuple[Array, Array]:
     if m is not None and not (isinstance(m, Integral) and 0 <= m <= MAX_HORIZON):
         raise InputError(f"M is {m}. Give a whole number of steps from 0 to {MAX_HORIZON:,}.")
-    if require not in ("proved", "statistical"):
-        raise InputError(f"Cannot require {require!r}. Choose proved or statistical.")
+    require_level(require)
     return weight_matrix(q, model.state_size, "Q"), weight_matrix(r, model.input_size, "R")
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...models.box import Box, RangeLike, parse_range
+from ...models.errors import InputError
 from ...models.loading import ModelSource
 from ...models.options import ReadOptions
 from ...models.progress import Progress, silent
@@ -17,7 +18,7 @@ from ...verification.constants import Constants
 from ...verification.outputs import contracted_output_box, output_box
 from ..excitation import Distribution, Steps, Windows
 from ..results import Effort, ModelResult, Requirement
-from ..reuse import Basis, CertificateSource, Checked, find_basis
+from ..reuse import Basis, CertificateSource, Checked, find_basis, require_level
 from ..scenario import DEFAULT_BETA, DEFAULT_EPSILON, sample_count
 from .conditions import (
     MAX_HORIZON,
@@ -58,6 +59,9 @@ def reach(
     """
     from .search import optimise_extremes, sample_extremes
 
+    require_level(require)
+    if isinstance(distribution, str):
+        raise InputError("Pass the distribution as an object, such as Steps(), Multisine() or Noise().")
     basis = find_basis(source, input_range, certificate, options, progress)
     model, box = basis.model, basis.input_range
     model.require_output()

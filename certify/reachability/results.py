@@ -97,7 +97,7 @@ class Reachability:
         return "statistical" if self.safe_outputs.contains(self.sampled) else "unknown"
 
     def passes(self, require: Requirement | None = None) -> bool:
-        return self.safety in (None, "proved", require or self.require)
+        return self.safety in (None, "proved") or self.safety == (require or self.require) == "statistical"
 
     @property
     def passed(self) -> bool:

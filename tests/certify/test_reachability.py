@@ -106,6 +106,7 @@ def test_the_three_answers_on_safety():
     assert unsafe.violation.value > 0.9 * worst
     assert [result.passes() for result in (unsafe, likely, proved)] == [False, True, True]
     assert [result.passes("proved") for result in (unsafe, likely, proved)] == [False, False, True]
+    assert not unsafe.passes("unsafe")
     assert pickle.loads(pickle.dumps(unsafe)).attained == unsafe.attained
 
 
@@ -161,6 +162,8 @@ def test_memory_does_not_grow_with_the_samples():
     ("options", "message"),
     [
         ({"horizon": 0}, "horizon"),
+        ({"require": "unsafe"}, "Cannot require"),
+        ({"distribution": "noise"}, "as an object"),
         ({"horizon": 1e3}, "whole number"),
         ({"horizon": 10, "washout": 10}, "washout"),
         ({"washout": -1}, "washout"),

@@ -67,6 +67,12 @@ def test_a_narrower_claim_gives_neither_a_range_nor_a_design():
         design("a.onnx", q=1, r=1, certificate=narrow)
 
 
+def test_a_certificate_of_other_weights_gives_no_range():
+    certify()
+    with pytest.raises(InputError, match="other weights"):
+        reach(elman([[1.0]], [[0.5]]), certificate="c.json")
+
+
 def test_runs_may_start_outside_the_certified_states():
     certify(elman([[1.0]], [[0.5]]))
     found = reach("a.onnx", certificate="c.json", initial_state=[-9.0], horizon=20)
