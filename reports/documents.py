@@ -125,7 +125,7 @@ def _checked(model: ModelCheck) -> Document:
 
 def _verdict(result: ModelResult | None) -> Document:
     if result is None:
-        return dict.fromkeys(_CORE_KEYS)
+        return {**dict.fromkeys(_CORE_KEYS)}
     constants, info = result.constants, result.model.info
     return {
         "verdict": result.verdict,
