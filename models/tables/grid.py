@@ -55,8 +55,11 @@ def names_found(row: Sequence[object], wanted: Sequence[str]) -> int:
     return len(keys and keys & {key for cell in _filled(row) for key in spellings(cell)[1:]})
 
 
-def find_header(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> Header:
-    """The widest row with most of the wanted names, else the widest row of words above the numbers."""
+def find_header(rows: Sequence[Sequence[object]], wanted: Sequence[str], *, spaced: bool = False) -> Header:
+    """The widest row with most of the wanted names, else the widest row of words above the numbers.
+
+    If the cells are `spaced`, the words of a title are cells too, so the row nearest the numbers is taken.
+    """
     found = [names_found(row, wanted) for row in rows]
     if most := max(found, default=0):
         candidates = [index for index, count in enumerate(found) if count == most]
@@ -68,6 +71,10 @@ def find_header(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> Head
         width = max((index + 1 for row in rows for index, cell in enumerate(row) if _text(cell)), default=0)
         return Header([str(index + 1) for index in range(width)], 0)
     top = max(candidates, key=lambda index: len(_filled(rows[index])))
+    if spaced and most:
+        data = (index for index in range(candidates[0] + 1, len(rows)) if any(map(is_number, rows[index])))
+        start = next(data, len(rows))
+        top = max(index for index in candidates if index < start)
     names = [_text(cell) for cell in rows[top]]
     while not names[-1]:
         names.pop()

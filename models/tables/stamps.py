@@ -95,16 +95,22 @@ def _from_durations(texts: list[str]) -> Array:
 
 
 def _from_dates(texts: list[str]) -> Array:
+    """01/02/2024 can be read in two ways; the right one parses throughout and has the evener steps."""
+    if re.match(r"\d{4}-", texts[0]):
+        return _parsed(texts, format="ISO8601")
+    sample = [*texts[: -1 : 1 + len(texts) // 1000], texts[-1]]
+
+    def misfit(dayfirst: bool) -> tuple[int, float]:
+        stamps = _parsed(sample, dayfirst=dayfirst)
+        return np.isnan(stamps).sum(), np.ptp(np.diff(stamps)) if len(stamps) > 1 else 0
+
+    return _parsed(texts, dayfirst=min([False, True], key=misfit))
+
+
+def _parsed(dates: list[str], **style: Any) -> Array:
     import pandas as pd
 
-    def parsed(**style: Any) -> Array:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            dates = pd.to_datetime(texts, errors="coerce", utc=True, **style)
-        return (dates - dates.min()).total_seconds().to_numpy()
-
-    if re.match(r"\d{4}-", texts[0]):
-        return parsed(format="ISO8601")
-    # 01/02/2024 can be read in two ways; the right one parses throughout and has the evener steps.
-    readings = [parsed(dayfirst=False), parsed(dayfirst=True)]
-    return min(readings, key=lambda r: (np.isnan(r).sum(), np.ptp(np.diff(r)) if len(r) > 1 else 0))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        stamps = pd.to_datetime(dates, errors="coerce", utc=True, **style)
+    return (stamps - stamps.min()).total_seconds().to_numpy()

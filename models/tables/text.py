@@ -22,11 +22,13 @@ def read_text(path: Path, wanted: Sequence[str], *, numbered_header: bool = True
     first_lines = _first_lines(_contents(path, 0, _SAMPLE_BYTES))
     lines = [_COMMENT_MARK.sub("", line.decode("utf-8-sig", "replace")) for line in first_lines]
     with parsing("a table"):
-        separator = _separator(lines, wanted)
+        separator = max(SEPARATORS, key=lambda separator: _fitness(lines, separator, wanted))
         rows, line_counts = zip(*records(lines, separator), strict=True)
-        header = find_header(rows, wanted)
+        header = find_header(rows, wanted, spaced=separator == " ")
         if numbered_header and header.data_start == 0:
             refuse_counting(rows)
+            if separator == "," and list(wanted) == ["1"]:
+                _refuse_halves(rows)
         dialect = _dialect(rows[header.data_start :], separator)
         header_lines = (0, *line_counts)[header.data_start]
         body = _contents(path, sum(map(len, first_lines[:header_lines])))
@@ -56,19 +58,35 @@ def _first_lines(sample: bytes) -> list[bytes]:
     return lines[:HEADER_SEARCH_ROWS]
 
 
-def _separator(lines: Sequence[str], wanted: Sequence[str]) -> str:
-    """The one that lays bare the wanted names, and the most numbers in the last lines, which are data."""
-    scores = {}
-    for separator in SEPARATORS:
-        rows = [row for row, _ in records(lines, separator) if any(map(str.strip, row))]
-        last = rows[len(rows) // 2 :][-10:]
-        if any(len(row) > 1 for row in last):
-            header = max(rows, key=lambda row: (names_found(row, wanted), len(row)))
-            cells = [cell for row in last for cell in row if cell.strip()]
-            numbers = sum(is_number(cell) and not cell.endswith(",") for cell in cells)
-            fits = len(cells) <= len(header) * len(last)
-            scores[separator] = (numbers > 0, names_found(header, wanted), fits, numbers, -len(cells))
-    return max(scores, key=scores.__getitem__, default=",")
+def _fitness(lines: Sequence[str], separator: str, wanted: Sequence[str]) -> tuple[float, ...]:
+    """How well a separator fits the header and the last lines, which are data; the main signs first."""
+    rows = [row for row, _ in records(lines, separator) if any(map(str.strip, row))]
+    last = rows[len(rows) // 2 :][-10:]
+    splits = sum(len(row) > 1 for row in last)
+    if not last or not (splits or separator == "\t"):  # A single column is read as if with tabs.
+        return (-1,)
+    header = max(rows, key=lambda row: (names_found(row, wanted), len(row)))
+    cells = [cell for row in last for cell in row if cell.strip()]
+    numbers = sum(map(is_number, cells))
+    return (
+        numbers > 0,
+        names_found(header, wanted),
+        not any(cell.endswith(",") for cell in last[-1]),
+        separator not in ", " and 2 * splits > len(last),  # Commas and spaces also occur within cells.
+        len(cells) <= len(header) * len(last),
+        numbers / len(cells),
+        splits > 0,
+    )
+
+
+def _refuse_halves(rows: Sequence[Sequence[str]]) -> None:
+    if any(len(row) == 2 and all(row) for row in rows) and all(
+        is_number(",".join(row)) for row in rows if row
+    ):
+        raise InputError(
+            "Its rows could be two whole numbers each, or one number with a decimal comma. "
+            "Put a row of names above the data."
+        )
 
 
 def _dialect(sample: Sequence[Sequence[str]], separator: str) -> Dialect:

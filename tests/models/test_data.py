@@ -60,6 +60,7 @@ def assert_clean(data, count=1, sample_time=0.5):
         "u,y,time\n0.5,1.25,23:59:59.5\n-0.75,1200.5,00:00:00\n2,1.5,00:00:00.5\n",
         CLEAN.replace(",", ",\t"),
         "%" + CLEAN,
+        "# y against u\n# " + CLEAN.replace(",", " "),
         CLEAN.replace("\n0.5", "\n# valve, opened\n0.5") + "# stopped\n",
         CLEAN.replace("time,u,y", 'time,"u\n(V)","y\n(m)"'),
         "time,u,y\n(ms),1/s,-\n,Smp,Avg\n0,0.5,1.25\n500,-0.75,1200.5\n1000,2,1.5\n",
@@ -86,6 +87,19 @@ def test_names_that_were_written_as_text_are_found_again(read, names):
 
 def test_a_decimal_comma_far_down_the_file(read):
     assert read("u;y\n" + "1;2\n" * 300 + "0,5;3\n").experiments[0].inputs[-1] == 0.5
+
+
+def test_a_single_column_with_decimal_commas_needs_a_name(read):
+    assert read("u\n0,5\n2\n-1,25\n", outputs=()).experiments[0].inputs.tolist() == [[0.5], [2], [-1.25]]
+    with pytest.raises(InputError, match="one number with a decimal comma"):
+        read("0,5\n2\n-1,25\n", "1", ())
+
+
+@pytest.mark.parametrize("separator", ["\t", "; ", ", ", ","])
+def test_spaces_within_cells_do_not_separate_them(read, separator):
+    rows = [f"3 Jan 2024 10:00:0{step}{separator}{u}\n" for step, u in enumerate(U)]
+    for header, name in [(f"time{separator}u (m 3)\n", "u"), ("", "2")]:
+        assert read(header + "".join(rows), name, ()).experiments[0].inputs.ravel().tolist() == U.tolist()
 
 
 def test_columns_by_number_with_and_without_a_header(read):
@@ -186,6 +200,12 @@ def test_a_constant_column_can_be_allowed(read):
 def test_sample_times(read, name, stamps, sample_time):
     text = pd.DataFrame({name: stamps, "u": range(4), "y": range(4)}).to_csv(index=False)
     assert read(text).sample_time == (sample_time and pytest.approx(sample_time, rel=1e-6))
+
+
+@pytest.mark.parametrize("style", ["%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p"])
+def test_the_order_of_day_and_month_may_show_only_in_the_last_row(style):
+    stamps = pd.date_range(end="2024-03-05", periods=2502, freq="2s").strftime(style)
+    assert read_signals(pd.DataFrame({"time": stamps, "u": range(2502)}), "u").sample_time == 2
 
 
 def test_experiments_within_a_file(read):
