@@ -6,10 +6,12 @@ Silverbox compares structures, with one seed each. Name data sets on the command
 import sys
 import time
 from collections.abc import Iterator
+from itertools import islice
 from statistics import median
 
 import pandas as pd
 from timing import print_table, shared_folder
+from training_workers import NOTE, two_at_a_time
 
 from rnncert.control.plants import QuadrupleTank, excite
 from rnncert.training import train
@@ -37,7 +39,7 @@ def cases() -> dict[str, tuple[dict, list[dict]]]:
     return {
         "quadruple-tank": (
             named(tank[0], "qa,qb", "h1,h2", validation=tank[1], test=tank[2]),
-            [DEFAULT, FREE, NU, LURE, LURE | FREE],
+            [DEFAULT, FREE, NU, {"units": 12}, LURE, LURE | FREE],
         ),
         "ph": (named(folder / "ph.mat", "U", "Y"), [DEFAULT, FREE, NU]),
         "cascaded-tanks": (
@@ -48,33 +50,46 @@ def cases() -> dict[str, tuple[dict, list[dict]]]:
         "tclab": (named(folder / "tclab.txt", heaters, temperatures), [DEFAULT, FREE]),
         "silverbox": (
             named(silverbox[40650:105712], "V1", "V2", test=silverbox[105712:127400], epochs=20),
-            [LURE, LURE | FREE, DEFAULT, {"cell": "nnarx"}],
+            [LURE, DEFAULT, {"cell": "nnarx"}],
         ),
     }
 
 
+def run(arguments: dict) -> tuple[str, float, bool, float, str]:
+    start = time.perf_counter()
+    done = train(**arguments)
+    seconds, found = time.perf_counter() - start, done.result.constants
+    constants = f"{found.mu:.3g}, {found.rate:.5f}, {found.gain:.3g}" if done.passed else ""
+    return str(done.architecture), done.test.rmse, done.passed, seconds, constants
+
+
 def rows(wanted: list[str]) -> Iterator[list[object]]:
-    for name, (data, settings) in cases().items():
-        for setting in settings if name in wanted or not wanted else ():
-            start = time.process_time()
-            runs = [
-                train(**data, **setting, seed=seed) for seed in (SEEDS[:1] if name == "silverbox" else SEEDS)
-            ]
-            seconds = (time.process_time() - start) / len(runs)
-            errors = [run.test.rmse for run in runs]
-            yield [
-                name,
-                runs[0].architecture,
-                setting.get("penalty", "small-gain"),
-                median(errors),
-                ", ".join(f"{error:.3g}" for error in errors),
-                f"{sum(run.passed for run in runs)} of {len(runs)}",
-                round(seconds),
-            ]
+    lines = [
+        (name, data | setting, SEEDS[:1] if name == "silverbox" else SEEDS)
+        for name, (data, settings) in cases().items()
+        for setting in settings
+        if name in wanted or not wanted
+    ]
+    results = two_at_a_time(run, [given | {"seed": seed} for _, given, seeds in lines for seed in seeds])
+    for name, arguments, seeds in lines:
+        networks, errors, proved, seconds, constants = zip(*islice(results, len(seeds)), strict=True)
+        yield [
+            name,
+            networks[0],
+            arguments.get("penalty", "small-gain"),
+            median(errors),
+            ", ".join(f"{error:.3g}" for error in errors),
+            f"{sum(proved)} of {len(seeds)}",
+            round(median(seconds)),
+            constants[0],
+        ]
 
 
 def main() -> None:
-    print_table(["data", "network", "penalty", "test RMSE", "by seed", "proved", "CPU s"], rows(sys.argv[1:]))
+    shared_folder()
+    print(NOTE)
+    header = ["data", "network", "penalty", "test RMSE", "by seed", "proved", "seconds", "μ, λ, γ of seed 0"]
+    print_table(header, rows(sys.argv[1:]))
 
 
 if __name__ == "__main__":

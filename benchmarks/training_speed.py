@@ -4,14 +4,13 @@ All compute the gradient of the same loss for the same float32 weights, on one t
 """
 
 import os
-import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
 from threadpoolctl import threadpool_limits
-from timing import print_table
+from timing import print_table, seconds_of
 
 WINDOWS, STEPS, ROUNDS = 32, 300, 30
 
@@ -46,8 +45,9 @@ def row(units: int) -> list[object]:
     import torch
 
     from rnncert.models import Box, GraphBuilder, cells, load
+    from rnncert.models.weights import weight_vector
     from rnncert.training import GraphModule, SmallGainCondition
-    from rnncert.training.conditions import barrier
+    from rnncert.training.conditions import barrier, settled
 
     torch.manual_seed(0)
     layer, head = torch.nn.GRU(1, units, batch_first=True), torch.nn.Linear(units, 1)
@@ -70,17 +70,15 @@ def row(units: int) -> list[object]:
         passes["jax"] = jax_pass(layer, head, inputs.numpy(), targets.numpy())
     losses = [work() for work in passes.values()]
     np.testing.assert_allclose(losses, losses[0], rtol=1e-4)
-    condition = SmallGainCondition(ours.graph, Box([-1.0], [1.0]))
-    passes["penalty"] = partial(
-        barrier, condition, ours.weights.detach().double().numpy(), condition.start, 0.01, 1.0
-    )
+    # Training spends its time inside the condition, so time the penalty there.
+    condition, weights = SmallGainCondition(ours.graph, Box([-1.0], [1.0])), 0.3 * weight_vector(ours.graph)
+    variables = settled(condition, weights, condition.start)
+    passes["penalty"] = partial(barrier, condition, weights, variables, 0.01, 100.0)
     times = {name: [] for name in passes}
     for _ in range(ROUNDS):
         for name, work in passes.items():
             work()  # The others have emptied the processor's caches.
-            start = time.process_time()
-            work()
-            times[name].append(1000 * (time.process_time() - start))
+            times[name].append(1000 * seconds_of(work))
     ms = {name: float(np.median(values)) for name, values in times.items()}
     peers = [
         f"{ms[n]:.2f} ({ms[n] / ms['ours']:.1f}×)" if n in ms else "not installed" for n in ("jax", "torch")

@@ -32,6 +32,9 @@ def command(
         Option(help="The twin's cell; `same` only fine-tunes. By default, several are tried."),
     ] = None,
     units: Annotated[str | None, Option(metavar="N[,N...]", help="The units of each layer.")] = None,
+    lags: Annotated[
+        int | None, Option(metavar="N", help="The lags of an nnarx, or the states of a lure layer.")
+    ] = None,
     max_deviation: Annotated[
         float, Option(metavar="SHARE", help="The most RMS deviation, over the output's standard deviation.")
     ] = MAX_DEVIATION,
@@ -60,6 +63,7 @@ def command(
             outputs=outputs,
             cell=cell,
             units=None if units is None else parse_units(units),
+            lags=lags,
             max_deviation=max_deviation,
             max_rate=max_rate,
             max_gain=max_gain,
@@ -72,6 +76,8 @@ def command(
         outcome = export_text(str(output), done.export)
     else:
         outcome = f"NOT REPAIRED: {model}\nNothing was written: {done.export.refusal}."
+        if done.original.witness is None and done.deviation.relative > max_deviation:
+            outcome += "\nTry a larger twin, such as --cell lure --units 48 --lags 24, or more --epochs."
     show("\n\n".join([outcome, _original(str(model), done), _twin(done)]))
     write_json(json, _document(done))
     if plot:

@@ -24,6 +24,8 @@ MaxRate = Annotated[float | None, Option(metavar="λ", help="Train for a certifi
 MaxGain = Annotated[float | None, Option(metavar="γ", help="Train for a certified gain of at most this.")]
 PlotFile = Annotated[Path | None, Option(metavar="FILE", help="Draw the prediction as .png, .svg or .pdf.")]
 
+SECTIONS = {"cell": "The network", "penalty": "Stability", "validation": "The data", "epochs": "The run"}
+
 
 def command(
     data: Annotated[list[Path], Argument(metavar="DATA...", help="CSV, xlsx, .mat or .npz files.")],

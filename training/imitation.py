@@ -98,23 +98,28 @@ def lessons_from(
     return Lessons([*own.training, *drawn(training)], [*own.validation, *drawn(validation)], test)
 
 
-def measure_deviation(
-    original: Model, twin: Model, input_range: Box, horizon: int, generator: np.random.Generator
-) -> Deviation:
-    """The scenario bound fits one number for each output, on samples that chose nothing."""
-    samples = sample_count(DEFAULT_EPSILON, DEFAULT_BETA, original.output_size)
-    inputs = random_inputs(generator, samples, horizon, input_range)
-    wanted, given = responses(original, inputs), respond(twin, inputs)[1]
-    errors, spread = np.abs(given - wanted), wanted.std(axis=(0, 1))
-    worst = (errors / np.where(spread > 0, spread, 1.0)).max(axis=(1, 2)).argmax()
-    return Deviation(
-        spread,
-        np.sqrt(np.mean(errors**2, axis=(0, 1))),
-        errors.max(axis=(0, 1)),
-        samples,
-        horizon,
-        DEFAULT_EPSILON,
-        DEFAULT_BETA,
-        DISTRIBUTION,
-        (wanted[worst].copy(), given[worst].copy()),
-    )
+class Exam:
+    """Fresh inputs with the original's responses: enough for a scenario bound on each output."""
+
+    def __init__(
+        self, original: Model, input_range: Box, horizon: int, generator: np.random.Generator
+    ) -> None:
+        samples = sample_count(DEFAULT_EPSILON, DEFAULT_BETA, original.output_size)
+        self.inputs = random_inputs(generator, samples, horizon, input_range)
+        self.wanted = responses(original, self.inputs)
+
+    def deviation_of(self, twin: Model) -> Deviation:
+        given = respond(twin, self.inputs)[1]
+        errors, spread = np.abs(given - self.wanted), self.wanted.std(axis=(0, 1))
+        worst = (errors / np.where(spread > 0, spread, 1.0)).max(axis=(1, 2)).argmax()
+        return Deviation(
+            spread=spread,
+            rms=np.sqrt(np.mean(errors**2, axis=(0, 1))),
+            largest=errors.max(axis=(0, 1)),
+            samples=len(errors),
+            horizon=errors.shape[1],
+            epsilon=DEFAULT_EPSILON,
+            beta=DEFAULT_BETA,
+            distribution=DISTRIBUTION,
+            example=(self.wanted[worst].copy(), given[worst].copy()),
+        )

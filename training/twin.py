@@ -25,7 +25,7 @@ from ..models.weights import weight_vector
 from .architectures import MAX_UNITS, Architecture, Cell, output_box, untrained
 from .delivery import Delivered, deliver, require_destination
 from .fitting import Fit, Schedule, fit
-from .imitation import Deviation, Lessons, horizon_for, lessons_from, measure_deviation
+from .imitation import Deviation, Exam, Lessons, horizon_for, lessons_from
 from .scores import Score, score
 from .small_gain_condition import SmallGainCondition, require_limits
 
@@ -67,6 +67,7 @@ def repair(
     outputs: ColumnNames | None = None,
     cell: Cell | Literal["same"] | None = None,
     units: int | Sequence[int] | None = None,
+    lags: int | None = None,
     max_deviation: float = MAX_DEVIATION,
     max_rate: float | None = None,
     max_gain: float | None = None,
@@ -90,19 +91,16 @@ def repair(
     if path is not None and model.info.path and Path(model.info.path).resolve() == path.resolve():
         raise InputError(f"The twin would replace its original, {path}. Choose another path.")
     box = input_box(model, input_range)
-    shapes = _shapes(model, cell, units)
+    shapes = _shapes(model, cell, units, lags)
     dataset = _read(data, model, inputs, outputs)
     limits = {"max_rate": max_rate, "max_gain": max_gain, "progress": progress}
 
     keeps = shapes[0] is None or (cell is None and units is None)
     unchanged = export(model, box, to="onnx", path=path if keeps else None, **limits)
     horizon = horizon_for(unchanged.result)
-
-    def deviation_of(twin: Model) -> Deviation:
-        return measure_deviation(model, twin, box, horizon, np.random.default_rng([seed, 1]))
-
+    exam = Exam(model, box, horizon, np.random.default_rng([seed, 1]))
     if keeps and unchanged.passed:
-        return Repair(unchanged, unchanged.result, "unchanged", deviation_of(unchanged.result.model))
+        return Repair(unchanged, unchanged.result, "unchanged", exam.deviation_of(unchanged.result.model))
     lessons = lessons_from(model, box, horizon, dataset, np.random.default_rng([seed, 0]))
     schedule = replace(schedule, window=horizon, most_samples=16_000)
     tried: list[_Tried] = []
@@ -128,9 +126,9 @@ def repair(
         ):
             break
     attempt, best, condition = min(tried, key=lambda one: (not one.attempt.holds, one.attempt.error))
-    close = deviation_of(best.model).relative <= max_deviation
+    close = exam.deviation_of(best.model).relative <= max_deviation
     done = deliver(best, condition, box, path if close else None, max_rate, max_gain, progress)
-    deviation = deviation_of(done.result.model)
+    deviation = exam.deviation_of(done.result.model)
     if not close:
         reason = f"the twin deviates by {deviation.relative:.1%}, and --max-deviation is {max_deviation:.1%}"
         done = Export(done.result, done.refusal or reason)
@@ -156,9 +154,11 @@ def _read(
 
 
 def _shapes(
-    model: Model, cell: Cell | Literal["same"] | None, units: int | Sequence[int] | None
+    model: Model, cell: Cell | Literal["same"] | None, units: int | Sequence[int] | None, lags: int | None
 ) -> list[Architecture | None]:
     """What to try, those most like the original first. None stands for the original's own graph."""
+    if lags is not None and cell not in ("nnarx", "lure"):
+        raise InputError("Only an nnarx or a lure layer has lags. Give --cell lure, or leave out --lags.")
     if cell == "same":
         if units is not None:
             raise InputError("--cell same keeps the model's own size. Leave out --units.")
@@ -169,7 +169,8 @@ def _shapes(
             )
         return [None]
     if cell is not None or units is not None:
-        return [Architecture.of(cell or "gru", 8 if units is None else units, feedthrough=model.feedthrough)]
+        units, lags = 8 if units is None else units, Architecture.lags if lags is None else lags
+        return [Architecture.of(cell or "gru", units, lags=lags, feedthrough=model.feedthrough)]
     small = 0 < len(weight_vector(model)) <= _MOST_TUNED_WEIGHTS
     fresh = [Architecture("gru", (8,)), Architecture("lure", (16,), 8), Architecture("lure", (28,), 14)]
     return [None] * small + [replace(shape, feedthrough=model.feedthrough) for shape in fresh]

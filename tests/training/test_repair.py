@@ -9,7 +9,7 @@ from rnncert.cli.main import main
 from rnncert.models import Box, GraphBuilder, InputError, cells, load, nonlinearities
 from rnncert.models.simulation import respond
 from rnncert.training import repair
-from rnncert.training.imitation import measure_deviation, random_inputs
+from rnncert.training.imitation import Exam, random_inputs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 UNIT = Box([-1.0], [1.0])
@@ -35,7 +35,7 @@ def test_a_refuted_model_gets_a_close_twin_whose_bound_holds(tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_scenario_bound_covers_fresh_sequences_of_every_output(seed):
     first, second = (random_model("gru_after", seed + other, outputs=2) for other in (0, 10))
-    found = measure_deviation(first, second, UNIT, 20, np.random.default_rng(seed))
+    found = Exam(first, UNIT, 20, np.random.default_rng(seed)).deviation_of(second)
     inputs = random_inputs(np.random.default_rng(99), 4000, 20, UNIT)
     errors = np.abs(respond(first, inputs)[1] - respond(second, inputs)[1]).max(axis=1)
     assert found.samples == 1661
@@ -52,10 +52,10 @@ def test_measurements_are_trained_on_and_scored():
     original = with_hidden_relay()
     inputs = random_inputs(np.random.default_rng(0), 1, 600, UNIT)[0]
     data = {"u": inputs[:, 0], "y": 1.05 * respond(original, inputs)[1][:, 0]}
-    done = repair(original, UNIT, data=data, cell="lure", units=2, epochs=2)
+    done = repair(original, UNIT, data=data, cell="lure", units=2, lags=3, epochs=2)
     before, after = done.measured
     assert done.passed
-    assert done.model.feedthrough
+    assert (done.model.feedthrough, done.model.state_size) == (True, 3)
     assert after.rmse < 0.9 * before.rmse
 
 
