@@ -94,7 +94,7 @@ def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     elif isinstance(value, MatlabObject):
         yield name, value
     elif np.ma.is_masked(value):
-        yield name, np.ma.filled(value.astype(float), np.nan)
+        yield name, np.ma.array(value, dtype=float).filled(np.nan)
     elif not isinstance(value, str | bytes):
         yield name, np.asarray(as_array(value))
 

@@ -92,7 +92,7 @@ def _short_row(body: bytes, columns: list[np.ndarray], separator: str) -> int | 
         return None
     lacking = blank & ~is_empty(columns[0])
     if separator == " ":
-        return next(iter(np.flatnonzero(lacking)), None)
+        return int(lacking.argmax()) if lacking.any() else None
     # A lone gap in a column of numbers is a lost cell, unless its separator is there.
     suspects = set(np.flatnonzero(lacking[1:-1] & ~blank[:-2] & ~blank[2:]) + 1)
     if not suspects or columns[-1].dtype.kind != "f":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile, zip_longest
+from itertools import chain, repeat, takewhile
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def names_found(row: Sequence[object], wanted: Sequence[str]) -> int:
 def find_header(rows: Sequence[Sequence[object]], wanted: Sequence[str], *, spaced: bool = False) -> Header:
     """The widest row with most of the wanted names, else the widest row of words above the numbers.
 
-    If the cells are `spaced`, the words of a title are cells too, so the row nearest the numbers is taken.
+    If the cells are `spaced`, the words of a note are cells too, so the header must match the data's width.
     """
     found = [names_found(row, wanted) for row in rows]
     if most := max(found, default=0):
@@ -70,18 +70,26 @@ def find_header(rows: Sequence[Sequence[object]], wanted: Sequence[str], *, spac
     if not candidates:
         width = max((index + 1 for row in rows for index, cell in enumerate(row) if _text(cell)), default=0)
         return Header([str(index + 1) for index in range(width)], 0)
-    top = max(candidates, key=lambda index: len(_filled(rows[index])))
     if spaced and most:
-        data = (index for index in range(candidates[0] + 1, len(rows)) if any(map(is_number, rows[index])))
-        start = next(data, len(rows))
-        top = max(index for index in candidates if index < start)
+        candidates = _as_wide_as_the_data(rows, candidates)
+    top = max(candidates, key=lambda index: len(_filled(rows[index])))
     names = [_text(cell) for cell in rows[top]]
     while not names[-1]:
         names.pop()
     names = [name or str(index + 1) for index, name in enumerate(names)]
     below = list(takewhile(_is_units, rows[top + 1 : top + 1 + _UNIT_ROWS]))
-    units = [_text(cell).strip("()[]") for cell in below[0][: len(names)]] if below else []
+    units = [_text(cell).strip("()[]") for cell in below[0]] if below else []
     return Header(names, top + 1 + len(below), units)
+
+
+def _as_wide_as_the_data(rows: Sequence[Sequence[object]], candidates: list[int]) -> list[int]:
+    width = next(len(row) for row in reversed(rows) if row)
+    fitting = [index for index in candidates if len(rows[index]) == width]
+    if other := next((index for index in fitting if rows[index] != rows[fitting[0]]), None):
+        raise InputError(
+            f"Row {fitting[0] + 1} and row {other + 1} could each be the header. Remove the one that is not."
+        )
+    return fitting or candidates
 
 
 def refuse_counting(rows: Sequence[Sequence[object]]) -> None:
@@ -108,9 +116,10 @@ def grid_table(
     if len(body) == 1 and kept.any():  # Here an empty row cannot be told from a missing value.
         kept[kept.argmax() : len(kept) - kept[::-1].argmax()] = True
     rows, part = np.flatnonzero(kept) + header.data_start + 1, slice(None) if kept.all() else kept
+    units = chain(header.units, repeat(""))
     columns = [
         Column(name, cells[part], rows, decimal=decimal, unit=unit)
-        for name, cells, unit in zip_longest(header.names, body, header.units, fillvalue="")
+        for name, cells, unit in zip(header.names, body, units, strict=False)
     ]
     return Table(columns, label, is_grid=True)
 

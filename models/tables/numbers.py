@@ -20,7 +20,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:
-    plain = rf"(?:\d+[{mark}]?\d*|[{mark}]\d+){_EXPONENT}"
+    plain = rf"(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}"
     grouped = rf"[1-9]\d{{0,2}}(?:(?:[{other}]\d{{3}})+[{mark}]\d+|(?:['\xa0\u202f]\d{{3}})+(?:[{mark}]\d+)?)"
     return re.compile(rf"[-+]?(?:{plain}|{grouped})")
 

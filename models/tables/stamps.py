@@ -84,8 +84,8 @@ def _from_clock_faces(texts: list[str], heading: str) -> Array:
             whole = 60 * whole + int(third or 0)
         return whole + float("0." + fraction[1:])
 
-    stamps, turn = np.array([value(text) for text in texts]), 3600 if in_minutes else _DAY
-    return stamps + turn * np.cumsum(np.diff(stamps, prepend=stamps[0]) < -0.9 * turn)
+    stamps, turn = np.array([value(text) for text in texts], dtype=np.float64), 3600.0 if in_minutes else _DAY
+    return stamps + turn * np.cumsum(np.diff(stamps, prepend=stamps[0]) < -turn / 2, dtype=np.float64)
 
 
 def _from_durations(texts: list[str]) -> Array:
@@ -113,4 +113,4 @@ def _parsed(dates: list[str], **style: Any) -> Array:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         stamps = pd.to_datetime(dates, errors="coerce", utc=True, **style)
-    return (stamps - stamps.min()).total_seconds().to_numpy()
+    return np.asarray((stamps - stamps.min()) / np.timedelta64(1, "s"))

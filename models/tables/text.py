@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ from .numbers import decimal_mark, is_number, may_be_grouped
 from .table import Table
 
 _SAMPLE_BYTES = 2**19
+_MOST_COLUMNS = 16_384  # As in Excel.
+_TRANSPOSE = "Save a table with one row for each sample and one column for each signal."
 _COMMENT_MARK = re.compile(r"^[#%]+( +|(?=[A-Za-z])(?![A-Z/0]+[!?]|N/A))")  # But not #N/A or #DIV/0!.
 
 
@@ -24,6 +27,8 @@ def read_text(path: Path, wanted: Sequence[str], *, numbered_header: bool = True
     with parsing("a table"):
         separator = max(SEPARATORS, key=lambda separator: _fitness(lines, separator, wanted))
         rows, line_counts = zip(*records(lines, separator), strict=True)
+        if (width := max(map(len, rows))) > _MOST_COLUMNS:
+            raise InputError(f"It has {width:,} columns, and the limit is {_MOST_COLUMNS:,}. {_TRANSPOSE}")
         header = find_header(rows, wanted, spaced=separator == " ")
         if numbered_header and header.data_start == 0:
             refuse_counting(rows)
@@ -51,16 +56,16 @@ def _first_lines(sample: bytes) -> list[bytes]:
     if len(sample) == _SAMPLE_BYTES:
         lines.pop()
         if len(lines) < 3:
-            raise InputError(
-                "Its lines are hundreds of thousands of characters long. "
-                "Save a table with one row for each sample and one column for each signal."
-            )
+            raise InputError(f"Its lines are hundreds of thousands of characters long. {_TRANSPOSE}")
     return lines[:HEADER_SEARCH_ROWS]
 
 
 def _fitness(lines: Sequence[str], separator: str, wanted: Sequence[str]) -> tuple[float, ...]:
     """How well a separator fits the header and the last lines, which are data; the main signs first."""
-    rows = [row for row, _ in records(lines, separator) if any(map(str.strip, row))]
+    try:
+        rows = [row for row, _ in records(lines, separator) if any(map(str.strip, row))]
+    except csv.Error:  # A wide row that it does not split is too long for one cell.
+        rows = []
     last = rows[len(rows) // 2 :][-10:]
     splits = sum(len(row) > 1 for row in last)
     if not last or not (splits or separator == "\t"):  # A single column is read as if with tabs.

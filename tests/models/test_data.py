@@ -60,7 +60,7 @@ def assert_clean(data, count=1, sample_time=0.5):
         "u,y,time\n0.5,1.25,23:59:59.5\n-0.75,1200.5,00:00:00\n2,1.5,00:00:00.5\n",
         CLEAN.replace(",", ",\t"),
         "%" + CLEAN,
-        "# y against u\n# " + CLEAN.replace(",", " "),
+        "# y as a function of u\n# " + CLEAN.replace(",", " "),
         CLEAN.replace("\n0.5", "\n# valve, opened\n0.5") + "# stopped\n",
         CLEAN.replace("time,u,y", 'time,"u\n(V)","y\n(m)"'),
         "time,u,y\n(ms),1/s,-\n,Smp,Avg\n0,0.5,1.25\n500,-0.75,1200.5\n1000,2,1.5\n",
@@ -127,6 +127,7 @@ def test_columns_by_number_with_and_without_a_header(read):
         ("k,u,y\n1,1,2\n2,3,4\n\nAverage,2,3\n", 'Row 5 is marked "Average"'),
         ("u;y\n987;1\n1.234;2\n", 'Row 3 of the column "u" holds "1.234", whose decimal mark is unclear'),
         ("u,y\n1,2\n#N/A,3\n", 'Row 3 of the column "u" holds "#N/A"'),
+        ("# y against u\n# t u y\n0 1 2\n1 2 3\n", "Row 1 and row 2 could each be the header"),
         ("u,y,y\n1,2,3\n", "could mean any"),
         (CLEAN.replace("y", "level"), 'no column "y". Choose among "time", "u", "level"'),
         ("u,y\n", "no values"),
@@ -165,6 +166,15 @@ def test_what_is_written_reads_back_exactly():
     values[0] = np.nan, -np.inf
     lines = csv_text("kuy", values, range(len(values))).splitlines()
     np.testing.assert_array_equal(np.loadtxt(lines[1:], delimiter=","), np.c_[range(len(values)), values])
+
+
+def test_long_lines_and_long_cells(read):
+    names = ",".join(f"{'sensor ' * 10}{index}" for index in range(2000))
+    assert len(read(f"u,y,{names}\n1,2{',0' * 2000}\n3,4{',0' * 2000}\n").experiments[0].inputs) == 2
+    with pytest.raises(InputError, match="Row 3"):
+        read("u,y\n1,2\n" + "1" * 100_000 + "x,3\n")
+    with pytest.raises(InputError, match="one row for each sample"):
+        read("5," * 20_000)
 
 
 def test_a_masked_sample_is_missing():
