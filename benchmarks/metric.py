@@ -18,7 +18,8 @@ from rnncert.certify.metric.search import search_metric
 from rnncert.models import Box, load
 from rnncert.verification.invariant import state_box
 from rnncert.verification.metric.bisection import bisect
-from rnncert.verification.metric.claims import Metric, contraction_claim
+from rnncert.verification.metric.arrays import Metric
+from rnncert.verification.metric.claims import contraction_claim
 
 
 def kernel_rows(folder: Path) -> Iterator[tuple]:

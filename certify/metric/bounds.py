@@ -8,8 +8,9 @@ import numpy as np
 
 from ...models.box import Array
 from ...models.simulation import linearise
+from ...verification.metric.arrays import Metric
 from ...verification.metric.bisection import prove
-from ...verification.metric.claims import Metric, gain_claim, lower_claim, upper_claim
+from ...verification.metric.claims import gain_claim, lower_claim, upper_claim
 from ...verification.metric.program import Program
 from .samples import Domain, climb, squeezed
 

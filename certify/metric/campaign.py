@@ -8,9 +8,10 @@ import numpy as np
 
 from ...models.box import Array
 from ...models.progress import Progress
+from ...verification.metric.arrays import Metric
 from ...verification.metric.bisection import Bisection, prove
 from ...verification.metric.checker import MOST_CELLS, MetricEvidence
-from ...verification.metric.claims import Metric, contraction_claim
+from ...verification.metric.claims import contraction_claim
 from ...verification.metric.program import Program
 from .bounds import proved_bounds
 from .fit import Fit
@@ -60,7 +61,7 @@ class Campaign:
         for attempt in self.plan.attempts:
             if evidence := self._attempt(attempt):
                 return evidence
-            if self.best is not None and self.best.work > self.plan.proof_work:
+            if self.best is not None and self.best.work > 3 * self.plan.proof_work:
                 break  # The model's own curvature sets the cost, and a richer metric does not change that.
         if self.best is not None and (work := min(self.work_left, self.plan.trial_work)) > 0:
             self._bisect(self.best, self.best.rate(), work)
@@ -84,7 +85,7 @@ class Campaign:
                 break
             # The longer the fit has run, the less there is to gain from waiting for a smaller proof.
             worthwhile = plan.cheap_work * (plan.proof_work / plan.cheap_work) ** (
-                1.5 * done / attempt.rounds
+                1.3 * done / attempt.rounds
             )
             if self.best.work <= min(worthwhile, self.work_left) and (
                 evidence := self._prove(self.best, fit)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models.box import Array
-from ...verification.metric.claims import Metric
+from ...verification.metric.arrays import Metric
 
 
 class Parameters(NamedTuple):

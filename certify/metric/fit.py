@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...models.box import Array
-from ...verification.metric.claims import Metric
+from ...verification.metric.arrays import Metric
 from ..descent import QuasiNewton
 from .family import Family, Parameters
 from .objective import Objective, growth, soft_margin

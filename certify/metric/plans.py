@@ -40,8 +40,11 @@ class Plan(NamedTuple):
 def plan_for(axes: int, effort: Effort) -> Plan:
     first = Attempt(6, 10, 1024, 30, 44, 0.15)
     if effort == "quick":
-        return Plan((first,), 7, 3e9, 1e11, 0.0)
+        return Plan((first,), 7, 3e9, 7e10, 0.0)
     if axes <= QUICK_AXES:
         richer = Attempt(14, 22, 3072, 40, 60, 0.1), Attempt(24, 36, 6144, 50, 100, 0.05)
         return Plan((first, *richer), 14, 3e10, 3e12, 2e11)
-    return Plan((Attempt(5, 8, 2048, 24, 60, 1.0), Attempt(14, 24, 3072, 30, 80, 0.5)), 6, 2e11, 4.5e12, 2e11)
+    # A metric with a constant N is less likely to contract, but its proof takes a fraction of the work.
+    plain = (Attempt(0, 10, 2048, 36, 44, 0.15),) if axes > QUICK_AXES + 1 else ()
+    shaped = Attempt(5, 10, 2048, 36, 44, 0.5), Attempt(14, 24, 3072, 30, 80, 0.5)
+    return Plan((*plain, *shaped), 12, 2e11, 4.2e12, 2e11)

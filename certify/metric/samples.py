@@ -15,6 +15,7 @@ from ...models.graph import Model, Product, operands
 from ...models.simulation import linearise, step
 from ...verification.metric.lanes import WIDTH
 
+_SQUEEZE = 0.5
 _STRIDES = (0.0, 0.0, 0.1, 1.0, 1.0)
 """A random step leaves some axes alone, which lets a point slide along a face of the box."""
 
@@ -62,14 +63,14 @@ class Domain:
 
     @cached_property
     def squeeze(self) -> Array:
-        """1 for a state that a gate multiplies and that ranges far beyond where activations bend, else 0.
+        """The k of `Metric`: 0, except for a state that a gate multiplies and that has a wide range.
 
-        An LSTM's cell may range over ±50. Out there only its relative change counts.
+        An LSTM's cell may range over ±50, and out there only its relative change counts.
         """
         nodes = (self.model.nodes[signal] for signal in self.model.update_signals)
         factors = {signal for node in nodes if isinstance(node, Product) for signal in operands(node)}
         gated = np.concatenate([np.full(len(b.initial), b.signal in factors) for b in self.model.states])
-        return 1.0 * (gated & (self.state_box.radius > 1.5))
+        return _SQUEEZE * (gated & (self.state_box.radius > 1.5))
 
     @cached_property
     def box(self) -> Box:
@@ -93,7 +94,7 @@ class Domain:
     def split(self, points: Array) -> tuple[Array, Array]:
         """The states and the inputs, in the model's own units."""
         values, wide = self.box.centre + self.box.radius * points, np.flatnonzero(self.squeeze)
-        values[:, wide] = np.sinh(values[:, wide])
+        values[:, wide] = np.sinh(values[:, wide]) / self.squeeze[wide]
         return values[:, : len(self.state_box)], values[:, len(self.state_box) :]
 
     def from_cells(self, centres: Array) -> Array:

@@ -20,8 +20,11 @@ class Survey:
 
 
 def cell_work(program: Program) -> int:
-    """About the number of arithmetic operations that one cell takes."""
-    return len(program.weights) * register_length(program.axes) + 2**program.axes * program.order**3 // 4
+    """About the time that one cell takes, in units of which a core does 10¹⁰ a second."""
+    kinds, ends = program.operations[:, 0], program.operations[:, 3:]
+    scalings, products = np.diff(ends).sum(axis=0)[2:]
+    steps = 0.4 * scalings + 1.4 * products + 1.2 * (kinds == 2).sum() + 4 * (kinds == 3).sum()
+    return int(steps * register_length(program.axes)) + 2**program.axes * program.order**3 // 4
 
 
 def survey(program: Program, width: int, generator: np.random.Generator, limit: float = 1e14) -> Survey:

@@ -17,8 +17,8 @@ from rnncert.models import Box, GraphBuilder, cells, linearise, load, rollout
 from rnncert.verification.evidence import Rejected
 from rnncert.verification.invariant import state_box
 from rnncert.verification.metric import bisection
-from rnncert.verification.metric.checker import MetricEvidence, check_metric
-from rnncert.verification.metric.claims import Metric, contraction_claim
+from rnncert.verification.metric.checker import MetricEvidence, check_metric, stated_metric
+from rnncert.verification.metric.claims import contraction_claim
 
 
 def domain_of(model):
@@ -87,7 +87,7 @@ def test_the_constants_hold_on_trajectories(kind):
         ({"base": [[1.0]]}, "has shape"),
         ({"squeeze": [1.0]}, "has shape"),
         ({"squeeze": [50.0, 0.0]}, "fails"),
-        ({"shapes": []}, "features"),
+        ({"offsets": []}, "features"),
         ({"slope": [1e200, 0.0]}, "too large"),
         ({"slope": [300.0, 0.0]}, "lower bound"),
     ],
@@ -95,6 +95,14 @@ def test_the_constants_hold_on_trajectories(kind):
 def test_altered_evidence_is_rejected(steep, evidence, changes, reason):
     with pytest.raises(Rejected, match=reason):
         checked(evidence.model_copy(update=changes), steep)
+
+
+def test_a_metric_without_shapes_is_found_and_replayed(steep, monkeypatch):
+    plan = plan_for(3, "quick")._replace(attempts=(Attempt(0, 6, 256, 10, 40, 0.2),))
+    monkeypatch.setattr(search, "plan_for", lambda *_: plan)
+    stored = MetricEvidence.model_validate_json(searched(steep).evidence.model_dump_json())
+    bisection._completed.clear()
+    assert stored.shapes == [] and checked(stored, steep).rate < 1
 
 
 @pytest.fixture
@@ -144,7 +152,7 @@ def test_models_out_of_reach_are_turned_away_with_a_reason(steep):
 
 
 def test_the_survey_predicts_the_size_of_the_proof(steep, evidence):
-    metric = Metric(*(np.array(getattr(evidence, name)) for name in Metric._fields))
+    metric = stated_metric(evidence, 2)
     claim = contraction_claim(metric, steep.model, steep.state_box, steep.input_range, evidence.rate)
     cells, rng = bisection.bisect(claim, 10**6).cells, np.random.default_rng(0)
     assert survey(claim, 10**6, rng).cells == cells
@@ -158,7 +166,7 @@ def random_fit():
         np.random.default_rng(0),
         Family(4, 2, 3),
     )
-    assert domain.squeeze.tolist() == [0, 0, 1, 1]
+    assert (domain.squeeze > 0).tolist() == [False, False, True, True]
     samples = domain.samples(domain.draw(64, rng))
     start = family.start(samples.states, rng)
     return domain, family, samples, start + 0.1 * rng.normal(size=len(start))

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from odd_graphs import odd_graph
 from random_models import KINDS, random_model
 
-from rnncert.models import GraphBuilder
+from rnncert.certify.metric.bounds import metric_at
+from rnncert.models import GraphBuilder, linearise
 from rnncert.models.box import Box
 from rnncert.models.graph import Activation, Affine, Blend, Product
 from rnncert.verification.evidence import Rejected
@@ -62,7 +63,7 @@ def proved(program):
 def assert_enclosed(program, centre, radius, basis, truth, points):
     """The forms of the program's matrix hold truth(point), and the ranges that they state are right."""
     examine, axes, order = Examiner(program), program.axes, program.order
-    examine(np.concatenate([centre, radius, np.ravel(basis)])[None])
+    examine._outcomes(np.concatenate([centre, radius, np.ravel(basis)])[None])
     rows, columns = np.tril_indices(order)
     registers = examine.registers[:, 0].reshape(-1, register_length(axes))[1 + axes + order**2 + len(rows) :]
     j, k = np.tril_indices(axes, -1)
@@ -158,6 +159,19 @@ def test_each_curve_is_enclosed_at_the_extremes_of_its_error(curve):
             assert_enclosed(program, *cell, lambda p: np.array([[CURVES[curve](64 * p[0])]]), points)
 
 
+@given(st.floats(-60, 60), st.sampled_from([1e-6, 0.1, 0.2, 1.0, 4.0, 30.0]))
+def test_the_floor_of_exp_is_nowhere_above_it(centre, reach):
+    program = scalar_claim(
+        lambda t, x, _: [(1.0, t.apply(curves.BELOW_EXP, t.linear([reach], [x], centre)), ONE)]
+    )
+    examine = Examiner(program)
+    examine._outcomes(bisection.whole_box(program))
+    form = Form.of(examine.registers[:, 0].reshape(-1, register_length(2))[5].tolist(), 2)
+    for x in precise([-1, -0.9, -0.5, 0, 0.5, 1]):
+        least = form.constant + form.slopes[0] * x + form.squares[0] * x * x - form.remainder
+        assert not least > mpmath.exp(centre + reach * x)
+
+
 @pytest.mark.parametrize("curve", [curves.ASINH, curves.LOG_HYPOT])
 @pytest.mark.parametrize("centre", [-9e5, 3e3, 9e5, 1e12, -1e60])
 def test_the_logarithms_are_enclosed_far_out(curve, centre):
@@ -199,6 +213,23 @@ def test_products_and_compositions_keep_every_remainder(signs):
         lambda t, x, y: [(b, t.apply(curves.EXP, t.product(x, y, a)), ONE)],
         lambda x, y: b * mpmath.exp(a * x * y),
     )
+
+
+@given(st.integers(0, 2**31), st.sampled_from([0, 2]), st.sampled_from([0.0, 2.0]))
+def test_a_rate_is_proved_only_above_the_true_one(seed, shaping, squeeze):
+    model, rng = random_model("gru_after", seed, units=2), np.random.default_rng(seed)
+    sizes = [(2, 2), (3, 2), (3,), (shaping, 2, 2), (3,), (2,), (2, 2), (2,), (2,)]
+    metric = claims.Metric(*(rng.uniform(-0.1, 0.1, size) for size in sizes))
+    metric = metric._replace(
+        base=metric.base + np.eye(2), slope=20 * metric.slope, squeeze=np.array([0, squeeze])
+    )
+    boxes = [Box(-np.ones(size), np.ones(size)) for size in (2, model.input_size)]
+    points = np.array(list(product(np.linspace(-1, 1, 15), repeat=2 + model.input_size)))
+    step = linearise(model, points[:, :2], points[:, 2:])
+    stretches = metric_at(metric, step.next_state) @ step.a @ np.linalg.inv(metric_at(metric, points[:, :2]))
+    sampled = np.linalg.norm(stretches, 2, axis=(1, 2)).max()
+    assert proved(claims.contraction_claim(metric, model, *boxes, 1.1 * sampled))
+    assert not proved(claims.contraction_claim(metric, model, *boxes, 0.9999 * sampled))
 
 
 def test_rounding_cannot_turn_a_negative_number_positive():

@@ -1,45 +1,18 @@
-"""The metric L(x), and the four inequalities that make it a certificate.
+"""The four inequalities that make a metric a certificate.
 
-    L(x) = e^v N diag(e^−r),     N = B_0 + Σ_j t_j B_j,     v = wᵀt + pᵀs + sᵀQs + αᵀr,     t = tanh(A s + b).
-
-For a squeezed state, s = asinh(k x) and r = log √(1 + k²x²). For the others, s = x and r = 0.
-
-Each inequality has the form FᵀF ≻ GᵀG, for matrices F and G that vary over a box.
+Each has the form FᵀF ≻ GᵀG, for matrices F and G that vary over a box.
 """
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
-from ...models.box import Array, Box
+from ...models.box import Box
 from ...models.graph import Model
 from ..interval import Interval
-from .curves import ASINH, EXP, LOG_HYPOT, TANH
+from .arrays import Metric
+from .curves import ASINH, BELOW_EXP, EXP, LOG_HYPOT, TANH
 from .derivative import Vector, trace_step
 from .program import ONE, Program, Scalar, Term, Tracer
-
-
-class Metric(NamedTuple):
-    """The arrays of L(x), for n states and k features."""
-
-    base: Array
-    """B_0, of shape (n, n)."""
-    directions: Array
-    """A, of shape (k, n)."""
-    offsets: Array
-    """b, of shape (k,)."""
-    shapes: Array
-    """The B_j of the first features, of shape (at most k, n, n). The other features only enter v."""
-    weights: Array
-    """w, of shape (k,)."""
-    slope: Array
-    """p, of shape (n,)."""
-    bowl: Array
-    """Q, of shape (n, n)."""
-    squeeze: Array
-    """k, of shape (n,). It is 0 for a state that is not squeezed."""
-    powers: Array
-    """α, of shape (n,)."""
 
 
 def contraction_claim(metric: Metric, model: Model, state_box: Box, input_range: Box, rate: float) -> Program:
@@ -51,7 +24,12 @@ def contraction_claim(metric: Metric, model: Model, state_box: Box, input_range:
     before, columns = _measured(tracer, metric, point[: len(state_box)], tracer.basis, rate)
     after, images = _measured(tracer, metric, next_state, changes)
     growth = tracer.linear((1.0, -1.0), (after, before))
-    return tracer.program(_gram(columns), _weight(tracer, growth), _gram(images))
+    if len(metric.shapes):
+        return tracer.program(_gram(columns), _weight(tracer, growth), _gram(images))
+    # With a constant N the larger side is nearly diagonal, so it takes the level's remainder at less cost.
+    # It is a Gram matrix, so a factor that is too small only strengthens the claim.
+    lift = tracer.apply(BELOW_EXP, tracer.linear([-2.0], [growth]))
+    return tracer.program(_gram(columns), ONE, _gram(images), lift)
 
 
 def gain_claim(metric: Metric, model: Model, state_box: Box, input_range: Box, gain: float) -> Program:

@@ -15,7 +15,7 @@ from typing import TypeAlias
 
 from .lanes import Lanes, Value, larger, select, smaller
 
-Parabola: TypeAlias = tuple[Value, Value, Value, Value]
+Parabola: TypeAlias = tuple[Value, ...]
 
 _NODE, _NODE_ERROR = 0.866, 0.0417
 """The error's factor is below 0.04168, so it has room for the rounding of a bound on f‴."""
@@ -100,6 +100,17 @@ def _exp(centre: Lanes, reach: Lanes) -> Parabola:
     return _interpolated(nodes, reach, most + slack, least, most, slack)
 
 
+def _below_exp(centre: Lanes, reach: Lanes) -> Parabola:
+    """Encloses not exp, but some function that is nowhere above it.
+
+    On a wide interval that is the tangent near the lower end, where a claim is most likely to fail.
+    """
+    shift = 0.9 * reach
+    slope = select(centre - shift > -_LIMIT, (1.0 - _SLACK) * exp(centre - shift), 0.0)
+    tangent = slope * (1.0 + shift), slope, 0.0, 0.0
+    return tuple(select(reach > 0.15, *pair) for pair in zip(tangent, _exp(centre, reach), strict=True))
+
+
 def _reciprocal(centre: Lanes, reach: Lanes) -> Parabola:
     """1/a, valid where a ≥ 1."""
     most, *nodes, least = _sampled(lambda a: 1.0 / a, centre, reach)
@@ -148,7 +159,9 @@ def _relu_slope(centre: Lanes, reach: Lanes) -> Parabola:
     return 0.5 * (most + least), 0.0, 0.0, 0.5 * (most - least)
 
 
-TANH, TANH_SLOPE, SIGMOID, SIGMOID_SLOPE, EXP, RECIPROCAL, RELU, RELU_SLOPE, ASINH, LOG_HYPOT = range(10)
+TANH, TANH_SLOPE, SIGMOID, SIGMOID_SLOPE, EXP, RECIPROCAL, RELU, RELU_SLOPE, ASINH, LOG_HYPOT, BELOW_EXP = (
+    range(11)
+)
 CURVES: tuple[Callable[[Lanes, Lanes], Parabola], ...] = (
     _tanh,
     partial(_tanh, slope=True),
@@ -160,4 +173,5 @@ CURVES: tuple[Callable[[Lanes, Lanes], Parabola], ...] = (
     _relu_slope,
     _asinh,
     _log_hypot,
+    _below_exp,
 )

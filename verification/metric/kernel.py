@@ -35,6 +35,15 @@ class Examiner:
 
     def __call__(self, cells: Array) -> NDArray[np.int64]:
         """For each cell, PROVED, FALSE or the axis along which to halve it. Improves the bases in place."""
+        axes, outcomes = self.program.axes, self._outcomes(cells)
+        if len(doubted := np.flatnonzero(outcomes >= axes)):
+            # A claim is stronger on a wide cell than at a point, so only the centre alone can show it false.
+            centres = cells[doubted]
+            centres[:, axes : 2 * axes] = 0.0
+            outcomes[doubted] = np.where(self._outcomes(centres) >= axes, FALSE, outcomes[doubted] - axes)
+        return outcomes
+
+    def _outcomes(self, cells: Array) -> NDArray[np.int64]:
         program, (count, fields) = self.program, cells.shape
         if fields != 2 * program.axes + program.order**2:
             raise ValueError("The cells do not belong to this program.")
@@ -131,15 +140,17 @@ def _parts(length: int) -> list[slice]:
 
 
 def _outcome(matrix: Sequence[Form], radii: Memory) -> Lanes:
+    """PROVED, or the axis to halve, plus the number of axes if the centre seems to fail."""
     proved, costs = prove_definite(matrix)
     outcome, worst = 0.0, -1.0
     for axis, blame in enumerate(costs):
         # Where nothing useful is known, halve the longest side.
         cost = select(blame < HUGE, blame + 1e-12 * radii[axis], HUGE * radii[axis])
         outcome, worst = select(cost > worst, axis, outcome), larger(cost, worst)
+    doubt = 0.0
     for highest in symmetric([form.constant + form.remainder for form in matrix]).diagonal():
-        outcome = select(highest < 0.0, FALSE, outcome)
-    return select(proved > 0.0, PROVED, outcome)
+        doubt = select(highest < 0.0, len(costs), doubt)
+    return select(proved > 0.0, PROVED, outcome + doubt)
 
 
 def _next_basis(basis: Memory, results: Sequence[Form]) -> None:

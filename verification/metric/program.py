@@ -80,12 +80,14 @@ class Tracer:
     def apply(self, kind: int, argument: Scalar) -> Scalar:
         return self._record(kind, _copy(self._record(SUM, _copy(None)) if argument is None else argument))
 
-    def program(self, larger: Sequence[list[Term]], weight: Scalar, smaller: Sequence[list[Term]]) -> Program:
-        """The claim larger ≻ weight·smaller, for two lower triangles of sums."""
+    def program(
+        self, larger: Sequence[list[Term]], weight: Scalar, smaller: Sequence[list[Term]], lift: Scalar = ONE
+    ) -> Program:
+        """The claim lift·larger ≻ weight·smaller, for two lower triangles of sums."""
         inputs = len(self._degrees) - len(self._operations)
         results = [self._record(SUM, self._terms(terms) or _copy(None), full=True) for terms in larger]
         for above, below in zip(list(results), smaller, strict=True):
-            terms = self._terms([(1.0, above, ONE), (-1.0, weight, self.sum(below))])
+            terms = self._terms([(1.0, above, lift), (-1.0, weight, self.sum(below))])
             results.append(self._record(SUM, terms, full=True))
         register = {value: place for place, value in enumerate([*range(inputs), *results])}
         fixed = count = len(register)
