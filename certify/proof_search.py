@@ -90,7 +90,7 @@ class ProofSearch:
         for done, group in enumerate(self.groups):
             self.progress("Searching for a proof", done / len(self.groups))
             self._try_norms(group)
-            if not self._is_settled(group):
+            if not self._is_settled(group, earlier):
                 self._try_small_gain(group, starts.get(group))
             if not (joint or self.shown.get(group)) and self._size(group) > _BEYOND_VARYING_METRICS:
                 return
@@ -104,12 +104,7 @@ class ProofSearch:
     ) -> MetricOutcome | None:
         """Returns the outcome on the first stage that stays open, if there is one."""
         for group in self.open_groups():
-            known = [
-                p.evidence
-                for p in earlier
-                if tuple(p.blocks) == group and isinstance(p.evidence, MetricEvidence)
-            ]
-            if any(self.offer(group, evidence) for evidence in known):
+            if self._reuse(group, earlier, MetricEvidence):
                 continue
             stage = self.checker.stage(group)
             outcome = search_metric(
@@ -145,12 +140,20 @@ class ProofSearch:
     def _size(self, blocks: tuple[int, ...]) -> int:
         return self.checker.stage(blocks).model.state_size
 
-    def _is_settled(self, blocks: tuple[int, ...]) -> bool:
-        """Whether the evidence so far makes the small-gain search needless."""
-        return self._size(blocks) > _POLISHED_STATES[self.effort] and any(
-            found.rate < self.max_rate and _settling(found) <= _SOON_ENOUGH
+    def _is_settled(self, blocks: tuple[int, ...], earlier: Sequence[StageProof]) -> bool:
+        """Whether a large stage can do without a search: by a norm bound, or as earlier evidence holds."""
+        if self._size(blocks) <= _POLISHED_STATES[self.effort]:
+            return False
+        reused = self._reuse(blocks, earlier, SmallGainEvidence)
+        return any(
+            found.rate < self.max_rate and (reused or _settling(found) <= _SOON_ENOUGH)
             for _, found in self.shown.get(blocks, [])
         )
+
+    def _reuse(self, blocks: tuple[int, ...], earlier: Sequence[StageProof], kind: type) -> bool:
+        """Whether there is earlier evidence of this kind for the stage, and all of it still holds."""
+        fitting = [p.evidence for p in earlier if tuple(p.blocks) == blocks and isinstance(p.evidence, kind)]
+        return bool(fitting) and all(self.offer(blocks, evidence) for evidence in fitting)
 
     def _try_norms(self, blocks: tuple[int, ...]) -> None:
         stage = self.checker.stage(blocks)

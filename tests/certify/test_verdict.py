@@ -185,3 +185,11 @@ def test_a_large_layer_that_a_norm_bound_settles_is_searched_only_for_a_faster_r
     plain = prove(model, "-1:1")
     assert plain.method == "norm"
     assert prove(model, "-1:1", max_rate=0.9 * plain.lambda_min).constants.rate <= 0.9 * plain.lambda_min
+
+
+def test_a_large_layer_keeps_evidence_that_still_holds_and_drops_the_rest(monkeypatch):
+    monkeypatch.setattr("rnncert.certify.proof_search._POLISHED_STATES", {"quick": 0})
+    first = prove(linear([[0.9, 1.0], [0.0, 0.9]]), "-1:1")
+    assert prove(first.model, "-1:1", warm_start=first).certificate == first.certificate
+    slower = prove(linear([[0.99, 1.0], [0.0, 0.9]]), "-1:1", warm_start=first)
+    assert slower.verdict == "proved" and slower.lambda_min >= 0.99
