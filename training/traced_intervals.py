@@ -22,15 +22,17 @@ sigmoid = partial(operate, Op.SIGMOID)
 
 SOFTNESS = 0.01
 """|w| is widened to √(w² + SOFTNESS²). At the kink of |w| most weights would stick to zero."""
+_MOST_WIDENING = 0.2
+"""Of a whole row of weights. Otherwise the widening alone would saturate the gates of a large layer."""
 SHRINKING_STEPS = 4
+_MOST_BOUNDED_STEPS = 12
 
 
 def tanh(argument: Any) -> Traced:
     return 2.0 * sigmoid(2.0 * argument) - 1.0
 
 
-def magnitude(weight: Any, softness: float = SOFTNESS) -> Traced:
-    weight = Traced.of(weight)
+def magnitude(weight: Traced, softness: float) -> Traced:
     return operate(Op.HYPOT, weight, softness * (weight.slots != CONSTANT))
 
 
@@ -103,11 +105,19 @@ class Span:
 
     def __matmul__(self, weight: Any) -> Span:
         centre, radius = self.centre_and_radius()
-        centre, radius = centre @ weight, radius @ magnitude(weight)
+        weight = Traced.of(weight)
+        if (weight.slots[radius.is_always(np.inf)] != CONSTANT).all(axis=1).any():
+            return _everything(weight.shape[1])
+        softness = min(SOFTNESS, _MOST_WIDENING / weight.shape[0])
+        centre, radius = centre @ weight, radius @ magnitude(weight, softness)
         return Span(centre - radius, centre + radius)
 
     def _ends(self) -> list[Traced]:
         return [self.low] if self.low is self.high else [self.low, self.high]
+
+
+def _everything(size: int) -> Span:
+    return Span(Traced(np.full(size, -np.inf)), Traced(np.full(size, np.inf)))
 
 
 class TracedArithmetic(Arithmetic):
@@ -172,10 +182,12 @@ def with_traced_weights(model: Model, weights: Traced) -> Model:
 
 def traced_state_box(model: Model, input_range: Box, include: Box | None = None) -> Span:
     """The first steps of the certifier's shrinking, so a box that holds the certifier's."""
-    everything = np.full(model.state_size, np.inf)
-    box, inputs = Span.of(Box(-everything, everything)), Span.of(input_range)
+    box, inputs, bounded_steps = _everything(model.state_size), Span.of(input_range), 0
     start = Span.of(model.initial_state).hull(model.initial_state if include is None else include)
     # Bounds spread by one block a step, along a stack or a delay line.
     for _ in range(len(model.states) + SHRINKING_STEPS):
         box = attracting_range(model, box, inputs, TRACED).hull(start)
+        bounded_steps += bool(np.isfinite(box.high.values - box.low.values).all())
+        if bounded_steps == _MOST_BOUNDED_STEPS:
+            break
     return box

@@ -60,6 +60,19 @@ def test_the_small_gain_gradient_matches_differences(kind, max_gain):
     assert_gradient_is_right(condition, weight_vector(model), variables)
 
 
+def test_the_recording_stays_close_for_a_wide_layer():
+    model = untrained(Architecture("gru", (64,)), UNIT, UNIT)
+    matrix = SmallGainCondition(model, UNIT).form(weight_vector(model))[0]
+    rigorous = small_gain_form(model, Interval.of(state_box(model, UNIT)), Interval.of(UNIT)).matrix
+    np.testing.assert_allclose(matrix, rigorous.low, atol=0.06)
+
+
+def test_a_long_delay_line_is_recorded_in_linear_memory():
+    short, long = (untrained(Architecture("nnarx", (8,), lags), UNIT, UNIT) for lags in (8, 24))
+    sizes = [len(SmallGainCondition(model, UNIT).form._memory) for model in (short, long)]
+    assert sizes[1] < 4 * sizes[0]
+
+
 def test_a_stack_is_recorded_in_blocks_with_the_same_result(monkeypatch):
     model = untrained(Architecture("gru", (12, 12, 12)), UNIT, UNIT)
     weights, found = 1.5 * weight_vector(model), []
