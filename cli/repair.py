@@ -14,7 +14,7 @@ from ..training.twin import EPOCHS, MAX_DEVIATION, Repair, repair
 from .main import INTERRUPTED
 from .options import InputRange, JsonFile, ModelArgument, Seed, reads_model
 from .output import finish, progress_display, require_separate, show, write_json
-from .train import MaxGain, MaxRate, ModelOutput, PlotFile, export_document, parse_units
+from .train import MaxGain, MaxRate, ModelOutput, PlotFile, export_document
 
 
 @reads_model
@@ -62,7 +62,7 @@ def command(
             inputs=inputs,
             outputs=outputs,
             cell=cell,
-            units=None if units is None else parse_units(units),
+            units=units,
             lags=lags,
             max_deviation=max_deviation,
             max_rate=max_rate,

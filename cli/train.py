@@ -7,7 +7,6 @@ import typer
 from typer import Argument, Option
 
 from ..certify.door import Export
-from ..models.errors import InputError
 from ..reports.comparison import require_picture, save_comparison
 from ..reports.export import export_text
 from ..training.architectures import Architecture, Cell
@@ -80,7 +79,7 @@ def command(
             outputs,
             path=output,
             cell=cell,
-            units=parse_units(units),
+            units=units,
             lags=lags,
             head_units=head_units,
             feedthrough=feedthrough,
@@ -109,13 +108,6 @@ def command(
     if done.interrupted:
         raise typer.Exit(INTERRUPTED)
     finish(done.passed)
-
-
-def parse_units(text: str) -> list[int]:
-    try:
-        return [int(part) for part in text.split(",")]
-    except ValueError as error:
-        raise InputError(f"Cannot read the units {text!r}. Write 8, or 8,4 for two layers.") from error
 
 
 def _scores(done: Training) -> dict[str, Score | None]:

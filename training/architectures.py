@@ -15,6 +15,8 @@ from ..models.graph import Model, Signal
 from ..models.nonlinearities import tanh
 
 Cell: TypeAlias = Literal["gru", "lstm", "rnn", "nnarx", "lure"]
+Units: TypeAlias = int | str | Sequence[int]
+"""One number for each layer, in a list or in text with commas."""
 
 MAX_UNITS = 256
 MAX_LAGS = 64
@@ -52,8 +54,13 @@ class Architecture:
             )
 
     @staticmethod
-    def of(cell: Cell, units: int | Sequence[int], **others: Any) -> "Architecture":
-        return Architecture(cell, tuple(np.atleast_1d(units).tolist()), **others)
+    def of(cell: Cell, units: Units, **others: Any) -> "Architecture":
+        parts = units.split(",") if isinstance(units, str) else np.atleast_1d(units)
+        try:
+            sizes = tuple(int(str(part)) for part in parts)
+        except ValueError as error:
+            raise InputError(f"Cannot read the units {units!r}. Write 8, or 8,4 for two layers.") from error
+        return Architecture(cell, sizes, **others)
 
     def __str__(self) -> str:
         name = {"rnn": "Elman", "lure": "Lur'e"}.get(self.cell, self.cell.upper())

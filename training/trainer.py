@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
@@ -19,7 +18,7 @@ from ..models.loading import ModelSource, load
 from ..models.progress import Progress, silent
 from ..models.weights import weight_vector
 from . import checkpoints
-from .architectures import Architecture, Cell, output_box, untrained
+from .architectures import Architecture, Cell, Units, output_box, untrained
 from .conditions import Condition
 from .delivery import Delivered, deliver, require_destination
 from .fitting import Epoch, Schedule
@@ -65,7 +64,7 @@ def train(
     start: ModelSource | None = None,
     physics: PhysicsSource | None = None,
     cell: Cell = "gru",
-    units: int | Sequence[int] = 8,
+    units: Units = 8,
     lags: int = Architecture.lags,
     head_units: int = 0,
     feedthrough: bool = False,
@@ -131,9 +130,9 @@ def train(
     return Training(
         export,
         architecture if start is None and known is None else None,
-        score(final.model, parts.whole or parts.training),
+        score(export.result.model, parts.whole or parts.training),
         score(chosen.model, parts.validation),
-        score(final.model, parts.test) if parts.test else None,
+        score(export.result.model, parts.test) if parts.test else None,
         chosen.history,
         chosen.epoch.number,
         final.interrupted,

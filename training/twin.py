@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -22,7 +22,7 @@ from ..models.loading import ModelSource, load
 from ..models.options import ReadOptions
 from ..models.progress import Progress, silent
 from ..models.weights import weight_vector
-from .architectures import MAX_UNITS, Architecture, Cell, output_box, untrained
+from .architectures import MAX_UNITS, Architecture, Cell, Units, output_box, untrained
 from .delivery import Delivered, deliver, require_destination
 from .fitting import Fit, Schedule, fit
 from .imitation import Deviation, Exam, Lessons, horizon_for, lessons_from
@@ -66,7 +66,7 @@ def repair(
     inputs: ColumnNames | None = None,
     outputs: ColumnNames | None = None,
     cell: Cell | Literal["same"] | None = None,
-    units: int | Sequence[int] | None = None,
+    units: Units | None = None,
     lags: int | None = None,
     max_deviation: float = MAX_DEVIATION,
     max_rate: float | None = None,
@@ -154,7 +154,7 @@ def _read(
 
 
 def _shapes(
-    model: Model, cell: Cell | Literal["same"] | None, units: int | Sequence[int] | None, lags: int | None
+    model: Model, cell: Cell | Literal["same"] | None, units: Units | None, lags: int | None
 ) -> list[Architecture | None]:
     """What to try, those most like the original first. None stands for the original's own graph."""
     if lags is not None and cell not in ("nnarx", "lure"):

@@ -51,7 +51,7 @@ def test_the_file_is_proved_accurate_and_in_the_users_units(command, plant, tmp_
         {"cell": "rnn", "units": 3},
         {"cell": "nnarx", "lags": 2},
         {"cell": "lure", "lags": 2},
-        {"units": [2, 2]},
+        {"units": "2,2"},
         {"head_units": 2, "feedthrough": True},
     ],
     ids=str,
@@ -97,6 +97,12 @@ def test_test_data_chooses_nothing(plant):
     first, second = quick(plant()), quick(changed)
     assert first.model.digest == second.model.digest
     assert second.test.rmse > 1
+
+
+def test_the_scores_are_those_of_the_model_as_written(plant):
+    # Single precision cannot hold this offset to within the signal's range.
+    done = quick(plant().assign(level=lambda d: d.level + 1e7 + 0.4))
+    assert done.test.rmse > 0.1
 
 
 def test_a_given_graph_is_trained(plant):
