@@ -1,7 +1,7 @@
 """The NMPC's solver against CasADi, on the same warm-started closed loop. It needs casadi and gcc.
 
 All solvers get the same states and equilibria. Each rival runs at the loosest tolerance at which every cost
-agrees with ours to 1e-6. Times are of the processor, for this thread.
+agrees with ours to 1e-6.
 """
 
 import tempfile
@@ -54,11 +54,19 @@ class Case:
         solver, steps = Solver(self.model, self.limits, self.cost), []
         plan, state = solver.solve(self.start.state, self.start), self.start.state
         for index in range(count):
-            goal, start = self.goals[index // HOLD], time.thread_time()
+            goal, start = self.goals[index // HOLD], time.perf_counter()
             plan = solver.solve(state, goal, plan.shifted(goal.input))
-            steps.append(Step(state, goal, plan.cost, time.thread_time() - start))
+            steps.append(Step(state, goal, plan.cost, time.perf_counter() - start))
             state = plan.states[1]
         return steps
+
+    def seconds(self, count: int) -> list[float]:
+        return [taken.seconds for taken in self.ours(count)]
+
+
+def percentiles(seconds: list[float]) -> list[float]:
+    """The median and the 99th, in milliseconds."""
+    return (1e3 * np.percentile(seconds, [50, 99])).tolist()
 
 
 def race(make: Callable[[float], Rival], steps: list[Step]) -> tuple[list[float], float, float]:
@@ -66,9 +74,9 @@ def race(make: Callable[[float], Rival], steps: list[Step]) -> tuple[list[float]
     for tolerance in 10.0 ** -np.arange(1, 11):
         rival, seconds, worst = make(tolerance), [], 0.0
         for taken in steps:
-            start = time.thread_time()
+            start = time.perf_counter()
             cost = rival.solve(taken.state, taken.goal)
-            seconds.append(time.thread_time() - start)
+            seconds.append(time.perf_counter() - start)
             worst = max(worst, abs(cost / taken.cost - 1))
             if worst > AGREEMENT and tolerance > 1e-10:
                 break
@@ -83,23 +91,10 @@ def comparison(name: str, model: Model, tail: int, counts: dict[str, int]) -> It
     with tempfile.TemporaryDirectory() as folder:
         rivals = Rivals(to_casadi(model).expand(), case.cost, case.limits, Path(folder))
         for method, count in counts.items():
-            theirs, tolerance, worst = race(getattr(rivals, method)(), case.ours(count))
-            times = [
-                1e3 * np.percentile(t, [50, 99])
-                for t in ([taken.seconds for taken in case.ours(count)], theirs)
-            ]
-            ratio = float(times[1][0] / times[0][0])
-            yield [
-                name,
-                tail,
-                SET_UPS[method],
-                count,
-                *times[0].tolist(),
-                *times[1].tolist(),
-                ratio,
-                f"{tolerance:.0e}",
-                f"{worst:.0e}",
-            ]
+            seconds, tolerance, worst = race(getattr(rivals, method)(), case.ours(count))
+            ours, theirs = percentiles(case.seconds(count)), percentiles(seconds)
+            agreement = f"{tolerance:.0e}", f"{worst:.0e}"
+            yield [name, tail, SET_UPS[method], count, *ours, *theirs, theirs[0] / ours[0], *agreement]
 
 
 def whole_steps(model: Model) -> Iterator[list[object]]:
@@ -109,16 +104,12 @@ def whole_steps(model: Model) -> Iterator[list[object]]:
         case, seconds, output = Case(model, 1), [], None
         state = case.start.state
         for index in range(300):
-            start = time.thread_time()
+            start = time.perf_counter()
             inputs = controller.step(output, case.goals[index // HOLD].output)
-            seconds.append(time.thread_time() - start)
+            seconds.append(time.perf_counter() - start)
             state, output = step(model, state, inputs)
             output = output + 0.02
-        yield [
-            scheme or "plain",
-            controller.design.cost.tail,
-            *(1e3 * np.percentile(seconds[1:], [50, 99])).tolist(),
-        ]
+        yield [scheme or "plain", controller.design.cost.tail, *percentiles(seconds[1:])]
 
 
 @threadpool_limits.wrap(1)
@@ -126,27 +117,12 @@ def main() -> None:
     gru, lstm = (load(shared_folder() / name) for name in (GRU, LSTM))
     races = [("GRU 8", gru, tail, {"sqp": 300, "fatrop": 300, "ipopt": 100}) for tail in (1, 100)]
     races += [("LSTM 32", lstm, tail, {"sqp": 50, "ipopt": 10}) for tail in (1, 100)]
-    header = [
-        "model",
-        "M",
-        "CasADi set-up",
-        "steps",
-        "ours, median ms",
-        "ours, 99th",
-        "CasADi, median ms",
-        "CasADi, 99th",
-    ]
-    print_table(
-        [*header, "ratio", "tolerance", "cost differs by"], (row for one in races for row in comparison(*one))
-    )
-    medians = (
-        (tail, np.median([taken.seconds for taken in Case(gru, tail).ours(300)]))
-        for tail in (1, 100, 200, 400, 800, 1600)
-    )
-    print_table(
-        ["M", "median ms", "µs for each of N + M"],
-        ([m, float(1e3 * t), float(1e6 * t / (HORIZON + m))] for m, t in medians),
-    )
+    times = [f"{who}, {what}" for who in ("ours", "CasADi") for what in ("median ms", "99th")]
+    header = ["model", "M", "CasADi set-up", "steps", *times, "ratio", "tolerance", "cost differs by"]
+    print_table(header, (row for one in races for row in comparison(*one)))
+    medians = {tail: percentiles(Case(gru, tail).seconds(300))[0] for tail in (1, 100, 200, 400, 800, 1600)}
+    rows = ([tail, median, 1e3 * median / (HORIZON + tail)] for tail, median in medians.items())
+    print_table(["M", "median ms", "µs for each of N + M"], rows)
     print_table(["whole step", "M", "median ms", "99th"], whole_steps(gru))
 
 

@@ -58,10 +58,8 @@ class Trial:
             best[self.excess(best)[:, limit].argmax() :, limit % 2] *= -1
             reached = self.excess(best)[:, limit].max()
             for _ in range(CLIMBS):
-                trial, (first, last) = (
-                    best.copy(),
-                    np.sort(generator.integers(-10, len(best) + 10, 2)).clip(0),
-                )
+                trial = best.copy()
+                first, last = np.sort(generator.integers(-10, len(best) + 10, 2)).clip(0)
                 trial[first:last, generator.integers(2)] = generator.choice([-1, 1])
                 if (found := self.excess(trial)[:, limit].max()) > reached:
                     best, reached = trial, found
@@ -80,13 +78,8 @@ def rows(controllers: dict[str, tuple[Nmpc, int]]) -> Iterator[list[object]]:
 def main() -> None:
     model = load(MODEL)
     robust = robust_nmpc(model, output_limits=LIMITS, output_disturbance=NOISE, **SETTINGS)
-    header = [
-        "NMPC",
-        "random runs that violate",
-        "optimised ones",
-        "furthest past a limit, mm: random",
-        "optimised",
-    ]
+    furthest = ["furthest past a limit, mm: random", "optimised"]
+    header = ["NMPC", "random runs that violate", "optimised ones", *furthest]
     print_table(header, rows({"robust": (robust, 1000), "plain": (nmpc(model, **SETTINGS), 100)}))
     pushed = check_robust(
         model, output_limits=LIMITS, output_disturbance=0, state_disturbance=1e-7, **SETTINGS

@@ -1,12 +1,15 @@
 """rnncert loop"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from .options import JsonFile
-from .output import complain, finish, progress_display, show, write_json
+from .output import complain, finish, progress_display, require_separate, show, write_json
+
+if TYPE_CHECKING:
+    from ..control.loops.result import LoopResult
 
 
 def command(
@@ -25,9 +28,12 @@ def command(
 ) -> None:
     """Run a certified controller on a simulated plant, and report how it tracks."""
     from ..control.loops.runner import CSV_NAME, PICTURE_NAME, loop
+    from ..control.loops.spec import files_read
     from ..models.errors import NotCertified
 
     output = output or Path(f"{spec.stem}-run")
+    written = [path for path in (output / CSV_NAME, output / PICTURE_NAME, bundle, json) if path]
+    require_separate(written, files_read(spec))
     try:
         with progress_display() as progress:
             result = loop(spec, output, bundle=bundle, progress=progress)
@@ -37,22 +43,28 @@ def command(
         complain(f"{spec}: {error}")
         finish(False)
     write_json(json, result.as_json())
-    show(f"{spec}: {len(result.inputs):,} steps, {'within' if result.passed else 'OUTSIDE'} the limits")
+    show(_report(spec, result, written))
+    finish(result.passed)
+
+
+def _report(spec: Path, result: "LoopResult", written: list[Path]) -> str:
+    from ..reports.layout import joined, labelled, table, wrapped
+
+    headline = f"{spec}: {len(result.inputs):,} steps, {'within' if result.passed else 'OUTSIDE'} the limits"
     figures = {
         "RMS tracking error": result.rmse,
         "offset at the end": result.offset,
         "input violation": result.input_violation,
         "output violation": result.output_violation,
     }
-    for name, share in figures.items():
-        show(f"  {name:<20}{100 * share:.3g}% of the range")
     sections = {
-        "Checked": result.conditions.checked,
-        "Assumed": result.conditions.assumed,
-        "Notes": result.findings.notes,
+        "checked": result.conditions.checked,
+        "assumed": result.conditions.assumed,
+        "notes": result.findings.notes,
     }
-    for title, sentences in sections.items():
-        if sentences:
-            show("\n  - ".join([f"{title}:", *sentences]))
-    show(f"Wrote {output / CSV_NAME} and {output / PICTURE_NAME}" + (f", and {bundle}" if bundle else ""))
-    finish(result.passed)
+    return joined(
+        [headline],
+        table([[name, f"{100 * share:.3g}% of the range"] for name, share in figures.items()]),
+        labelled((title, sentence) for title, sentences in sections.items() for sentence in sentences),
+        wrapped(f"Wrote {', '.join(map(str, written))}."),
+    )

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from ..certify.cost_weights import WeightLike
 from ..certify.results import Effort, ModelResult
+from ..certify.reuse import CertificateSource
 from ..models.box import Box, RangeLike
 from ..models.errors import InputError
 from ..models.loading import ModelSource, load
@@ -20,7 +21,7 @@ from .equilibrium import shared_equilibria
 from .offset_free import DisturbanceNmpc, IntegralNmpc
 from .robust.controller import RobustNmpc
 from .signals import resting_input, signal_vector
-from .tuning import CertificateSource, ObserverMethod, certified, choose_observer, choose_weights
+from .tuning import ObserverMethod, certified, choose_observer, choose_weights
 
 _DISTURBANCE_WEIGHT = 0.1
 

@@ -131,16 +131,13 @@ def input_limits(result: ModelResult, input_range: RangeLike | None) -> Box:
 
 
 def passed(design: Design) -> Design:
-    for test in design.inequalities:
-        if test.required and not test.holds:
-            longer = test.name == "horizon" and design.m_min is not None
-            remedy = (
-                f"Take m = {design.m_min} or more, or" if longer else "Keep Q and R positive definite, and"
-            )
-            raise NotCertified(
-                f"The design fails {test.statement}, as {test.left:.4g} is not below {test.right:.4g}. "
-                f"{remedy} leave s and m to be chosen."
-            )
+    for test in design.broken:
+        longer = test.name == "horizon" and design.m_min is not None
+        remedy = f"Take m = {design.m_min} or more, or" if longer else "Keep Q and R positive definite, and"
+        raise NotCertified(
+            f"The design fails {test.statement}, as {test.left:.4g} is not below {test.right:.4g}. "
+            f"{remedy} leave s and m to be chosen."
+        )
     if not design.passed:
         raise NotCertified("The design does not pass. `rnncert design` says why.")
     return design

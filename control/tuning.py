@@ -2,14 +2,14 @@
 
 import os
 from contextlib import suppress
-from math import ceil, log
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from ..certify.cost_weights import WeightLike, weight_matrix
-from ..certify.nmpc_design import Design, check_design
+from ..certify.nmpc_design import Design, check_design, suggest_design
 from ..certify.results import Effort, ModelResult
+from ..certify.reuse import CertificateSource
 from ..certify.stored import load_certificate
 from ..certify.verdict import prove
 from ..models.box import Array, Box, RangeLike
@@ -17,8 +17,6 @@ from ..models.errors import InputError, NotCertified
 from ..models.graph import Model
 from ..models.progress import Progress, silent
 from ..models.simulation import linearise
-from ..verification.certificate import Certificate
-from ..verification.constant_metric import constant_metrics
 from ..verification.detector import ObserverEvidence, OpenLoopEvidence, check_detector
 from ..verification.evidence import Rejected
 from ..verification.small_gain import SmallGainEvidence
@@ -28,13 +26,11 @@ from .equilibrium import Equilibria
 from .observer_design import correction_observer, output_slope, published_observer, small_gain_proof
 
 ObserverMethod: TypeAlias = Literal["auto", "small-gain", "published", "open-loop"]
-CertificateSource: TypeAlias = Certificate | str | os.PathLike[str]
 
 _HIDDEN_SHARE = 0.01
 """The default Q weighs the outputs, plus this share of that weight spread over all states."""
 _INPUT_SHARE = 0.05
 """The default R weighs an input's full range this much against an output's."""
-_LONGEST_DEFAULT_TAIL = 1000
 
 
 def certified(
@@ -105,15 +101,13 @@ def choose_weights(
     m: int | None,
 ) -> Design:
     """A passing design that keeps what was given."""
-    size = result.model.state_size
-    q = _tracking_weight(equilibria) if q is None else weight_matrix(q, size, "Q")
+    tracking = _tracking_weight(equilibria)
+    q = tracking if q is None else weight_matrix(q, len(tracking), "Q")
     if r is None:
         # Relative to Q, so that scaling Q alone changes nothing.
-        scale = np.trace(q) / np.trace(_tracking_weight(equilibria))
+        scale = np.trace(q) / np.trace(tracking)
         r = np.diag(_INPUT_SHARE * scale / (2 * equilibria.input_range.radius) ** 2)
-    if s is None:
-        s, m = _terminal_weight(result, q, m)
-    design = passed(check_design(result, q, r, s, m))
+    design = passed(suggest_design(result, q, r, m) if s is None else check_design(result, q, r, s, m))
     if design.m is None or design.m > MAX_TAIL:
         raise InputError(
             f"M = {design.m:,} is past the solver's limit of {MAX_TAIL:,}. Leave s and m to be chosen."
@@ -128,25 +122,3 @@ def _tracking_weight(equilibria: Equilibria) -> Array:
     slope = linearise(model, centre.state, centre.input).c if slope is None else slope
     seen = slope.T / equilibria.output_span**2 @ slope
     return (seen + seen.T) / 2 + _HIDDEN_SHARE * (np.trace(seen) or 1.0) / len(seen) * np.eye(len(seen))
-
-
-def _terminal_weight(result: ModelResult, q: Array, m: int | None) -> tuple[Array, int]:
-    """S = Q + αP passes if α > σρ/(1 − ρ), where Q ⪯ σP and the tail shrinks by ρ = μ²λ^(2M+2) in P.
-
-    A short tail needs a heavy αP, which chases states that the outputs hardly see and makes the inputs harsh.
-    So the default M is the least at which αP is no heavier than Q.
-    """
-    assert result.accepted and result.constants
-    shape, mu, rate = np.eye(len(q)), result.constants.mu, result.constants.rate
-    if metrics := constant_metrics(result.model, result.accepted.proofs[0]):
-        metric, rate = metrics[0]
-        shape, mu = metric.T @ metric, 1.0
-    largest = np.linalg.eigvals(np.linalg.solve(shape, q)).real.max()
-    gentle = 1 / (1 + max(1.0, largest * np.trace(shape) / (np.trace(q) or 1.0)))
-    if m is None:
-        needed, wanted = (max(1, ceil(log(share / mu**2) / log(rate) / 2 - 1)) for share in (0.5, gentle))
-        m = min(wanted, _LONGEST_DEFAULT_TAIL if mu == 1 else max(needed, _LONGEST_DEFAULT_TAIL))
-    shrink = mu**2 * rate ** (2 * max(m, 0) + 2)
-    # Where no S will do for this M, any S shows the user the M that would.
-    shrink = max(shrink, gentle / 10) if shrink < 1 else 0.5
-    return q + 1.05 * largest * shrink / (1 - shrink) * (shape + shape.T) / 2, m

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
+from ...certify.reuse import CertificateSource
 from ...certify.verdict import prove
 from ...models.box import RangeLike
 from ...models.errors import InputError
@@ -15,7 +16,7 @@ from ...training.architectures import Architecture, Cell
 from ..design import input_limits
 from ..equilibrium import shared_equilibria
 from ..signals import resting_input
-from ..tuning import CertificateSource, certified
+from ..tuning import certified
 from .controller import Imc, ImcDesign
 from .inverse import train_inverse
 

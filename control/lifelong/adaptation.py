@@ -2,22 +2,20 @@
 
 import numpy as np
 
-from ...certify.excitation import Steps
 from ...certify.results import ModelResult
 from ...models.box import Array
 from ...models.graph import Model
-from ...models.weights import weight_vector
-from ...training.conditions import Residuals
-from ...training.fitting import Schedule, Term, fit, pull_toward
+from ...models.weights import weight_vector, with_weights
+from ...training.conditions import Residuals, holds
+from ...training.fitting import Schedule, fit, pull_toward
 from ...training.records import Record
 from ...training.small_gain_condition import SmallGainCondition
-from ...training.windows import LANES
 from ...verification.small_gain import SmallGainEvidence
+from .memory import Drift, memory
 
 _BARRIER = 1e-3
-_WEIGHT_PULL, _RESPONSE_PULL = 300.0, 3000.0
-_OFFSET_SHARE = 0.01
-"""A window at one operating point shows only an offset, so that is the cheap way to explain it."""
+_RETREATS = 3
+_WEIGHT_PULL, _RESPONSE_PULL = 30.0, 2e4
 
 
 def adapt(
@@ -26,6 +24,7 @@ def adapt(
     window: Record,
     *,
     pull: float,
+    drift: Drift,
     evaluations: int,
     max_rate: float,
     generator: np.random.Generator,
@@ -43,9 +42,10 @@ def adapt(
         random_epochs=0,
         window=len(window.inputs),
     )
+    before = weight_vector(last.model)
     terms = [
-        pull_toward(weight_vector(last.model), pull * _WEIGHT_PULL),
-        _memory(last, window, pull * _RESPONSE_PULL, generator),
+        pull_toward(before, pull * _WEIGHT_PULL),
+        memory(last.model, last.input_range, window, pull * _RESPONSE_PULL, drift, generator),
     ]
     found = fit(
         last.model,
@@ -57,7 +57,13 @@ def adapt(
     )
     if found.interrupted:
         raise KeyboardInterrupt
-    return found.model, condition.evidence(np.r_[common.metric, found.variables])
+    weights, variables = weight_vector(found.model), found.variables
+    # A short fit may end just past the barrier, and a part of its move is better than none.
+    for _ in range(_RETREATS):
+        if holds(common, weights, variables):
+            break
+        weights, variables = (weights + before) / 2, (variables + common.start) / 2
+    return with_weights(last.model, weights), condition.evidence(np.r_[common.metric, variables])
 
 
 class _InOneMetric:
@@ -75,24 +81,3 @@ class _InOneMetric:
             return by_weights, by_variables[len(self.metric) :]
 
         return found._replace(pull_back=pull_back)
-
-
-def _memory(last: ModelResult, window: Record, strength: float, generator: np.random.Generator) -> Term:
-    """strength × the mean square of how far the responses move, on steps across the whole input range.
-
-    A small move of the weights can reverse a gain that the window does not show.
-    """
-    from ...models.kernel.batches import Run
-
-    model, length = last.model, len(window.inputs)
-    probes = Steps((length // 10, length // 2)).draw(generator, LANES, length, last.input_range)
-    remembered = np.asarray(Run(model, probes, window.initial).outputs)
-    scale = strength / (np.ptp(remembered, axis=(0, 1)) ** 2 * remembered.size)
-
-    def term(weights: Array) -> tuple[float, Array]:
-        run = Run(model, probes, window.initial, weights=weights)
-        moved = run.outputs - remembered
-        weighted = scale * (moved - (1 - _OFFSET_SHARE) * moved.mean(axis=(0, 1)))
-        return float(np.vdot(moved, weighted)), 2 * np.asarray(run.gradient(None, weighted)[2])
-
-    return term

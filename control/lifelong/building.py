@@ -13,6 +13,7 @@ from ..controller import Nmpc
 from ..observer_design import correction_observer
 from ..tuning import whole_model_proof
 from .controller import Learning, LifelongNmpc, mode_of
+from .memory import Drift
 
 MAX_WINDOW = 20_000
 
@@ -24,6 +25,7 @@ def lifelong_nmpc(
     window: int = 200,
     interval: int = 50,
     pull: float = 1.0,
+    drift: Drift = "global",
     evaluations: int = 60,
     max_rate: float | None = None,
     seed: int = 0,
@@ -31,8 +33,9 @@ def lifelong_nmpc(
 ) -> LifelongNmpc:
     """An NMPC that fits its model to the last `window` samples, once every `interval`.
 
-    `pull` holds the model near the last one, and 0 is plain fine-tuning. `max_rate` is the rate
-    that is kept through all switches. `settings` are those of `nmpc`, and hold for every model.
+    `pull` holds the model near the last one, and 0 is plain fine-tuning. `drift` says whether what is learnt
+    in one region should carry over to the others. `max_rate` is the rate that is kept through all switches.
+    `settings` are those of `nmpc`, and hold for every model.
     """
     limits = {
         "window": (window, 20, MAX_WINDOW),
@@ -43,6 +46,8 @@ def lifelong_nmpc(
     for name, (value, low, high) in limits.items():
         if not low <= value <= high:
             raise InputError(f"{name} cannot be {value}. Give a number from {low} to {high:,}.")
+    if drift not in ("global", "local"):
+        raise InputError(f"drift cannot be {drift!r}. Choose global or local.")
     if settings.get("offset_free") == "integral":
         raise InputError('Lifelong learning has no integral action. Use offset_free = "disturbance".')
     first = nmpc(source, input_range, **settings)
@@ -70,4 +75,6 @@ def lifelong_nmpc(
         fields = {"observer": observer, "horizon": plan.horizon, "iterations": plan.iterations}
         return controller_for(drawn_up(result, first.design.input_range, weights, **fields))
 
-    return LifelongNmpc(first, proof, redesign, Learning(window, interval, pull, evaluations, rate, seed))
+    return LifelongNmpc(
+        first, proof, redesign, Learning(window, interval, pull, drift, evaluations, rate, seed)
+    )

@@ -24,6 +24,7 @@ from ..controller import Nmpc
 from ..observer import Observer
 from .adaptation import adapt
 from .history import History
+from .memory import Drift
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Learning:
     window: int
     interval: int
     pull: float
+    drift: Drift
     evaluations: int
     max_rate: float
     seed: int
@@ -129,6 +131,7 @@ class LifelongNmpc:
             self._proof,
             self.history.window(self.model),
             pull=learning.pull,
+            drift=learning.drift,
             evaluations=learning.evaluations,
             max_rate=self._trained_rate,
             generator=np.random.default_rng([learning.seed, self._sample]),

@@ -11,6 +11,8 @@ from ...training.records import Record, predict
 
 _WASHOUT_SHARE = 0.2
 """The start of a window is not fitted, since its state came from older weights."""
+_SMALL_MOVE = 0.01
+"""Where the output moves by less than this share of its range, an error counts as a trend, not a gain."""
 
 
 class History:
@@ -49,8 +51,25 @@ class History:
         self._counts += np.isfinite(output)
 
     def window(self, model: Model) -> Record:
-        """A missing measurement is replaced by the model's own output, so that it asks for no change."""
+        """The samples as the plant would give them now.
+
+        Drift within the window would be fitted as a slow mode or a wrong gain, so the trend of the model's
+        error is carried forward to the last sample. A missing measurement is estimated with it.
+        """
         states, inputs, outputs = map(np.array, zip(*self._rows, strict=True))
         window = Record(inputs, outputs, first=int(_WASHOUT_SHARE * len(inputs)), initial=states[0])
-        np.copyto(outputs, predict(model, window), where=np.isnan(outputs))
+        age = np.arange(len(inputs), dtype=np.float64)[::-1]
+        for measured, predicted, span in zip(outputs.T, predict(model, window).T, self._span, strict=True):
+            terms = np.column_stack([np.ones(len(age)), age, (predicted - predicted.mean()) / span])
+            fit = _fitted(terms[window.first :], (measured - predicted)[window.first :])
+            measured[:] = np.where(np.isfinite(measured), measured, predicted + terms @ fit) - fit[1] * age
         return window
+
+
+def _fitted(terms: Array, errors: Array) -> Array:
+    """The offset, the trend and the gain that explain the errors, or zeros if most are missing."""
+    known = np.isfinite(errors)
+    if known.mean() <= 0.5:
+        return np.zeros(3)
+    prior = [0.0, 0.0, _SMALL_MOVE * np.sqrt(known.sum())]
+    return np.linalg.lstsq(np.vstack([terms[known], prior]), np.r_[errors[known], 0.0])[0]

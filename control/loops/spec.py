@@ -1,10 +1,12 @@
 """The sections of a loop's TOML file."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import Field
 
+from ...models.readers.faults import located
 from ...models.sections import Section, read_toml, validated
 
 MAX_STEPS = 1_000_000
@@ -70,3 +72,13 @@ class Spec(Section):
 
 def read_spec(path: str | os.PathLike[str]) -> Spec:
     return validated(Spec, read_toml(path))
+
+
+def files_read(path: Path) -> list[Path]:
+    """The spec, and the models, certificate and data that it names."""
+    with located(str(path)):
+        spec = read_spec(path)
+    script = (spec.plant.function or "").rpartition(":")[0]
+    names = [spec.model.path, spec.model.certificate, spec.plant.model, script]
+    names += [spec.controller.get(key) for key in ("validation", "inverse")]
+    return [path, *(path.parent / name for name in names if name and isinstance(name, str))]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ...certify.accuracy import measure_accuracy, read_measurements
 from ...certify.cost_weights import WeightLike
 from ...certify.results import Effort
+from ...certify.reuse import CertificateSource
 from ...certify.verdict import input_box
 from ...models.box import Array, Box, RangeLike, parse_range
 from ...models.data import ColumnNames, DataSource
@@ -26,7 +27,7 @@ from ..building import drawn_up, starting_state
 from ..design import ControllerDesign, input_limits
 from ..observer_design import correction_observer
 from ..signals import bound_vector
-from ..tuning import CertificateSource, certified, whole_model_proof
+from ..tuning import certified, whole_model_proof
 from .check import RobustCheck, RobustProblem
 from .controller import RobustNmpc
 

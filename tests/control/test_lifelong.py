@@ -63,6 +63,19 @@ def test_it_learns_a_new_gain_through_gaps_and_fault_codes(feedthrough, offset_f
     assert after < 0.3 * before and error < 0.01
 
 
+def test_only_a_global_drift_carries_a_change_over_to_other_regions():
+    model, far, moved = network(), np.full((30, 1), -0.9), {}
+    for drift in ("global", "local"):
+        controller = lifelong_nmpc(model, "-1:1", window=60, interval=30, drift=drift, initial_input=0.9)
+        state, newest = controller.nmpc.equilibria.at(np.array([0.9])).state, None
+        for _ in range(150):
+            state, newest = step(model, state, controller.step(newest, 0.8))
+            newest = newest + 0.02
+        assert abs(newest[0] - 0.8) < 0.005
+        moved[drift] = (respond(controller.model, far)[1] - respond(model, far)[1])[-1, 0]
+    assert abs(moved["local"]) < 0.25 * moved["global"]
+
+
 @pytest.mark.parametrize("kind", ["lstm", "nnarx", "stack"])
 def test_other_cells_learn_too(kind):
     model = random_model(kind, units=2, scale=0.2)
@@ -130,6 +143,7 @@ def test_a_model_with_another_metric_must_wait():
     [
         (network(), {"window": 5}, "window cannot be 5"),
         (network(), {"pull": np.nan}, "pull cannot be"),
+        (network(), {"drift": "far"}, "Choose global or local"),
         (network(), {"max_rate": 0.1}, "max_rate is 0.1"),
         (network(), {"offset_free": "integral"}, "no integral action"),
         (frozen(network()), {}, "no trainable weights"),

@@ -117,6 +117,14 @@ def test_the_command_writes_figures_that_match_its_csv(spec, tmp_path, monkeypat
     assert "OUTSIDE the limits" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("flag", "name"), [("--json", "spec.toml"), ("--bundle", "before.json")])
+def test_no_file_that_the_loop_reads_is_replaced(spec, folder, flag, name, tmp_path):
+    path = spec()
+    before = (folder / name).read_bytes()
+    assert main(["loop", str(path), "-o", str(tmp_path), flag, str(folder / name)]) == 2
+    assert (folder / name).read_bytes() == before
+
+
 def test_names_stay_text(spec, tmp_path):
     loop(spec(model="named"), tmp_path)
     assert (tmp_path / "run.csv").read_text(encoding="utf-8").startswith(r"sample,'=cmd(),$\frac$ 温度,")

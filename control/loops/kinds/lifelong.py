@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ...lifelong.building import lifelong_nmpc
+from ...lifelong.memory import Drift
 from . import Findings, Task
 from .nmpc import Settings as NmpcSettings
 
@@ -12,6 +13,7 @@ class Settings(NmpcSettings):
     window: int | None = None
     interval: int | None = None
     pull: float | None = None
+    drift: Drift | None = None
     evaluations: int | None = None
     max_rate: float | None = None
 
