@@ -72,7 +72,7 @@ def read_signals(
                     label = ", ".join(filter(None, [place, table.label, split]))
                     experiments += experiments_in(table, _joined(columns), len(layouts[0][0]), label, split)
     input_names, output_names = layouts[0]
-    dataset = Dataset(tuple(experiments), input_names, output_names, _common_sample_time(experiments))
+    dataset = Dataset(tuple(experiments), input_names, output_names, common_sample_time(experiments))
     if not allow_constant:
         with located(", ".join(os.fspath(s) for s in sources if isinstance(s, str | os.PathLike))):
             _require_variation(dataset)
@@ -117,7 +117,7 @@ def _require_same_widths(first: Sequence[Sequence[str]], other: Sequence[Sequenc
         )
 
 
-def _common_sample_time(experiments: Sequence[Experiment]) -> float | None:
+def common_sample_time(experiments: Sequence[Experiment]) -> float | None:
     timed = [(e.sample_time, e.name) for e in experiments if e.sample_time is not None]
     if not timed:
         return None
