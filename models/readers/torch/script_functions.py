@@ -102,6 +102,8 @@ class Functions:
             return self._traced_recurrence(name, arguments)
         if name in _ARITHMETIC and len(rest) == 1 and keywords in ({}, {"alpha": 1}):
             return self._arithmetic(name, first, rest[0])
+        if name == "rsub" and len(rest) == 1 and not keywords:
+            return self._arithmetic("sub", rest[0], first)
         if name == "cat" and rest and all(isinstance(i, Flow) and rest[0] in i.feature_axes for i in first):
             return self.emit(operations.CONCATENATION, *first)
         if isinstance(first, FinalState):

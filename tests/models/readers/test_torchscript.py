@@ -91,7 +91,7 @@ class Careful(Base):
         assert inputs.dim() == 3
         batch, _, _ = inputs.shape
         start = torch.zeros(2, batch, 3) if self.training else inputs.new_zeros(2, inputs.shape[0], 3)
-        return self.fc(self.rnn(-inputs.float().to(start.device), start)[0])
+        return 1 - self.fc(self.rnn(-inputs.float().to(start.device), start)[0])
 
 
 def test_checks_of_shapes_and_changes_of_device_are_passed_over(saved):
