@@ -10,6 +10,7 @@ Each group of modules builds on those above it:
     layouts, readings                     a pass under each choice of time and batch axes
     experiment, replay                    the comparison with a runtime
     sequences, steps, pairing             recurrent nodes over a sequence; one step with its state
+    heads                                 the refusal of a head that may hold a state
     wiring, rolling, unrolled             a repeated cell
     isolation                             one layer alone
     scope, reader                         the choice among those, and what to say of the result

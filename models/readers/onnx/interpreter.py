@@ -7,7 +7,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from functools import cache, partial
 from math import inf
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -42,6 +42,14 @@ MALFORMED = (
 """What NumPy, protobuf and ONNX raise on inconsistent shapes, types and names."""
 
 
+class Record(NamedTuple):
+    """One run of a node on values that depend on the data."""
+
+    node: NodeProto
+    inputs: list[Any]
+    results: list[Any]
+
+
 class Interpreter:
     """What the graph cannot express becomes an opaque value, which matters only if a state depends on it."""
 
@@ -62,6 +70,8 @@ class Interpreter:
         """The terms of the graph's inputs that hand in a state."""
         self.stepping = False
         """Whether the nodes are part of one step, so that a recurrent node is a plain function."""
+        self.records: list[Record] = []
+        """Those in functions and branches too, but no recurrent node."""
         self.work = 0
         self.visited: set[str] = set()
         self.sound = 0
@@ -116,14 +126,21 @@ class Interpreter:
         if name == "If":
             return self._branch(node, inputs[0], scope)
         require_known(node)
-        unknown = next((value for value in inputs if isinstance(value, Unknown)), None)
-        if name == "CumSum" and not is_constant(inputs[0]):
+        if name in ("CumSum", "CumProd") and not is_constant(inputs[0]):
             raise InputError(
                 f"It keeps a running sum in {describe(node)}. That is an integrator, which never forgets, "
                 f"so the whole model is not δISS. {ALONE}"
             )
+        results = self._apply(name, node, list(inputs))
+        if not all(map(is_constant, results)) or any(map(is_traced, tensors_in(results))):
+            self.records.append(Record(node, inputs, results))
+        return results
+
+    def _apply(self, name: str, node: NodeProto, inputs: list[Any]) -> list[Any]:
+        if unknown := next((value for value in inputs if isinstance(value, Unknown)), None):
+            return [Unknown(unknown.reason) for _ in node.output]
         try:
-            return [unknown] * len(node.output) if unknown else self._compute(name, node, inputs)
+            return self._compute(name, node, inputs)
         except Unsupported as error:
             reason = next(
                 filter(None, map(self.trace.fault, tensors_in(inputs))), f"{describe(node)} {error}"

@@ -172,6 +172,9 @@ class Body:
             self.interpreter.run_nodes(self.graph.node, self.values)
         finally:
             self.interpreter.stepping = False
+        for _, before, after in self.carried:
+            if before in self.counters and not is_constant(self.values[after]):
+                require_readable(self.node, "it carries integers or flags that depend on the data")
         self._sort_nodes(scanned)
 
     def _open_state(self, name: str, shape: tuple[int, ...]) -> None:

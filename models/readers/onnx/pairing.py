@@ -66,6 +66,8 @@ def pair(inputs: Mapping[str, int], outputs: Mapping[str, int | None]) -> Pairin
         )
     elif len(fitting) < len(free):
         states = fitting
+        # An input may have the size of y by chance.
+        certain = len(states) == 1 or all(map(_STATE_NAMES.search, states))
     else:
         states = [name for name in fitting if _STATE_NAMES.search(name)]
         if len(states) in (0, len(free)):

@@ -14,13 +14,14 @@ from ...options import ReadOptions
 from ..faults import parsing
 from . import scope
 from .file import open_model, properties, signal_inputs
+from .heads import loop_in_head, require_stateless_head
 from .protos import ModelProto
 from .readings import Reading
 from .replay import replay
 from .sequences import NotOneSequence, is_recurrent, read_sequence, require_one_system
 from .steps import close_loop, read_function, read_step, stored_blocks
 from .unrolled import read_unrolled
-from .wiring import looks_unrolled, may_hide_a_cell
+from .wiring import looks_unrolled
 
 
 @contextmanager
@@ -74,6 +75,10 @@ def read_graph(onnx_model: ModelProto, options: ReadOptions) -> Reading:
         return read_function(onnx_model)
     if stored_blocks(onnx_model):
         return read_step(onnx_model)
+    return require_stateless_head(_read_recurrence(onnx_model, recurrent))
+
+
+def _read_recurrence(onnx_model: ModelProto, recurrent: bool) -> Reading:
     try:
         return _read_layers(onnx_model) if recurrent else read_unrolled(onnx_model)
     except NotOneSequence:
@@ -98,7 +103,9 @@ def _read_layers(onnx_model: ModelProto) -> Reading:
             with suppress(InputError):
                 return read_unrolled(onnx_model)
         raise
-    if may_hide_a_cell(reading):
-        return read_unrolled(onnx_model)
+    if reading.head.term is None and loop_in_head(reading):
+        # If this fails too, the head is refused later.
+        with suppress(InputError):
+            return read_unrolled(onnx_model)
     require_one_system(reading.run)
     return reading

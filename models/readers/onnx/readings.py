@@ -43,6 +43,12 @@ class Run(Interpreter):
         return {output.name: self.scope[output.name] for output in self.graph.output}
 
     @property
+    def loose_signals(self) -> list[Feed]:
+        """The signals that have one value for each call, as a state that the caller feeds back would."""
+        loose = [feed for feed in self.signals if feed.time_axis is None or self.steps == 1]
+        return loose[1:] if len(loose) == len(self.signals) and (self.states or len(loose) == 1) else loose
+
+    @property
     def element_type(self) -> int:
         return self.signals[0].value.type.tensor_type.elem_type
 

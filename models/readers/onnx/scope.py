@@ -17,16 +17,19 @@ def on_ports(reading: Reading) -> Iterator[str]:
     held = [feed.name for feed in run.signals if feed.time_axis is None]
     if held and run.steps > 1:
         yield f"It holds {listed(held)} constant over a sequence. Here it may change at each step."
-    for feed in run.signals[1:] if run.states and run.steps == 1 else ():
+    for feed in run.loose_signals if run.ports or run.states else ():
         if alike := [name for name in reading.head.names if run.scope[name].shape == feed.shape]:
             yield (
                 f"No output is taken to return as {feed.name!r}, though {alike[-1]!r} has its shape. "
                 f"If one does, that loop is not checked: name it {feed.name + '_next'!r}."
             )
     for feed in run.states if not run.stepping else ():
-        lost = run.ports and not returns_state(run, feed)
+        lost = run.ports and not returns_state(run, feed, run.outputs)
         fate = " No output returns its final value unchanged." if lost else ""
         yield f"The caller gives the initial state {feed.name!r}, which is taken as zero.{fate}"
+    reset = [f"{port.state.layer}.{port.state.name}" for port in run.ports if port.given is None]
+    if run.states and reset:
+        yield f"The file resets {listed(reset)} on each call. The result is for a run without resets."
     steps = run.layout.steps
     for name in reading.head.names:
         times = np.unique(run.scope[name]["time"])

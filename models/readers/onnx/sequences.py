@@ -1,5 +1,6 @@
 """Read a graph that runs recurrent nodes over a sequence."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from .tensors import is_traced
 
 
 class NotOneSequence(InputError):
-    """The graph takes one step, and carries more from call to call than its recurrent nodes do."""
+    """The graph takes one step, and what it carries from call to call is not what its recurrent nodes do."""
 
 
 def is_recurrent(onnx_model: ModelProto) -> bool:
@@ -68,15 +69,28 @@ def require_one_system(run: Run) -> None:
     for feed in inputs:
         carrier = pairs.get(feed.name)
         if feed in run.states:
-            alike = [name for name, value in run.outputs.items() if getattr(value, "shape", ()) == feed.shape]
-            # A lone output of the state's shape is the model's output, read from the last state.
-            carrier = carrier or (alike[-1] if alike and len(run.outputs) > 1 else None)
-        if not carrier or (feed in run.states and returns_state(run, feed)):
+            carrier = _changed_state(run, feed, carrier)
+        if not carrier:
             continue
         if run.steps == 1:
             raise NotOneSequence
         if feed.time_axis is None:
             raise changed_between_calls(feed.name, carrier)
+    is_fed_back = any(returns_state(run, feed, run.outputs) for feed in run.states)
+    if run.steps == 1 and is_fed_back and any(port.given is None for port in run.ports):
+        raise NotOneSequence
+
+
+def _changed_state(run: Run, feed: Feed, named: str | None) -> str | None:
+    """The output that may return as this state without being its final value."""
+    if named:
+        return None if returns_state(run, feed, [named]) else named
+    alike = [name for name, value in run.outputs.items() if getattr(value, "shape", feed.shape) == feed.shape]
+    if not returns_state(run, feed, run.outputs):
+        # A lone output of the state's shape is the model's output, read from the last state.
+        return alike[-1] if alike and len(run.outputs) > 1 else None
+    # The model's output comes first, and may itself equal the state.
+    return next((name for name in alike[1:] if not _is_final_state(run, run.scope[name])), None)
 
 
 def changed_between_calls(state: str, carrier: str) -> InputError:
@@ -94,14 +108,15 @@ def _is_final_state(run: Run, value: Any) -> bool:
     return bool((value["time"] == last).all() and np.isin(value["slot"], slots).all())
 
 
-def returns_state(run: Run, feed: Feed) -> bool:
-    """Whether some output is the final value of this state input, element for element."""
+def returns_state(run: Run, feed: Feed, outputs: Iterable[str]) -> bool:
+    """Whether one of these outputs is the final value of this state input, element for element."""
     finals = {}
     for port in run.ports:
         if port.given is not None:
             afters = run.trace.slots(port.state.after)[entries(port.template)]
-            finals.update(zip(port.given["slot"].flat, afters.flat, strict=True))
+            for start, final in zip(port.given["slot"].flat, afters.flat, strict=True):
+                # What starts two states has no one final value.
+                finals[start] = final if finals.get(start, final) == final else None
     wanted = [finals.get(slot) for slot in run.scope[feed.name]["slot"].flat]
-    return any(
-        _is_final_state(run, value) and list(value["slot"].flat) == wanted for value in run.outputs.values()
-    )
+    values = (run.scope[name] for name in outputs)
+    return any(_is_final_state(run, value) and list(value["slot"].flat) == wanted for value in values)

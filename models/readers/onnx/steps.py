@@ -18,7 +18,7 @@ from .layers import ALONE, next_term
 from .layouts import Feed, layouts
 from .native import GATES
 from .outputs import read_head
-from .pairing import pair, sizes
+from .pairing import pair, pair_by_name, sizes
 from .protos import ModelProto
 from .readings import Reading, Run, read_with
 from .sequences import state_inputs
@@ -77,7 +77,8 @@ def _read_mlp(run: Run) -> Reading:
 def _read_cell(run: Run) -> Reading:
     feeds, sources = _follow(run)
     outputs = run.outputs
-    pairs, certain = pair({name: run.scope[name].size for name in sources}, sizes(outputs))
+    inputs = {name: run.scope[name].size for name in sources}
+    named, (pairs, certain) = pair_by_name(inputs, sizes(outputs)), pair(inputs, sizes(outputs))
     run.signals = [feed for feed in feeds if feed.name not in pairs]
     run.states = [feed for feed in feeds if feed.name in pairs]
     lost = next((value.reason for value in outputs.values() if isinstance(value, Unknown)), None)
@@ -98,6 +99,8 @@ def _read_cell(run: Run) -> Reading:
 
     reading = run.reading(source, carried, head)
     described = ", ".join(f"{output!r} as {name!r}" for name, output in pairs.items())
+    # A window of inputs has the size of the window of outputs more often than not.
+    certain &= len(feeds[0].shape) < 3 or feeds[0] in run.signals or feeds[0].name in named
     if not (certain or _has_plain_head(reading) or _is_plain(reading.model)):
         raise InputError(
             f"The file does not say which outputs return as inputs: perhaps {described}. {RENAME}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ...errors import InputError
 from ..faults import shortened
 from .experiment import Experiment, Mismatch
 from .file import signal_inputs
+from .heads import HiddenState
 from .interpreter import require_known, tensors_in
 from .layouts import layouts, main_input
 from .outputs import Head
@@ -20,7 +22,7 @@ from .readings import Reading, Run, read_with
 from .rolling import NO_STATE, ONE_STEP, Roller
 from .sequences import changed_between_calls
 from .tensors import Tensor, is_feature_axis, is_traced
-from .terms import Term
+from .terms import Term, subterms
 from .wiring import turns
 
 _FEWEST_STEPS = 3
@@ -107,6 +109,8 @@ def _read(run: Run) -> Reading:
 def _leave_out(run: Run, roller: Roller, name: str) -> list[str]:
     """Drop an output but keep the states behind it. Unless it is a final state, say so."""
     value, run.scope[name] = run.scope[name], None
+    if fault := _fault(run, value):
+        raise HiddenState(f"the output {name!r} cannot be read, because {fault}")
     if is_traced(value) and value.size:
         parts = dict.fromkeys(run.trace.term(value["slot"]).parts)
         for part in filter(roller.has_new_state, parts):
@@ -117,6 +121,14 @@ def _leave_out(run: Run, roller: Roller, name: str) -> list[str]:
             if value.shape == feed.shape:
                 raise changed_between_calls(feed.name, name)
     return [f"Its output {name!r} is left out of the model's."]
+
+
+def _fault(run: Run, value: Any) -> str | None:
+    """Why a value cannot be read, other than that it starts from a state that is passed in."""
+    if not is_traced(value) or not value.size:
+        return "it is a sequence of tensors" if isinstance(value, list) else run.trace.fault(value)
+    parts = subterms([run.trace.term(value["slot"])])
+    return next((part.fault for part in parts if part.kind == "opaque" and part not in run.passed), None)
 
 
 def _early_states(run: Run, roller: Roller) -> Iterator[tuple[str, Tensor]]:

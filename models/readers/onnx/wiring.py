@@ -6,8 +6,6 @@ from operator import or_
 
 from .moves import MEASURES, MOVES
 from .protos import GraphProto
-from .readings import Reading
-from .tensors import is_traced
 
 _LSTM_GATES = 4
 
@@ -36,14 +34,3 @@ def turns(graph: GraphProto) -> int:
 def looks_unrolled(graph: GraphProto) -> bool:
     """A single step takes in its gates one after the other too."""
     return turns(graph) > _LSTM_GATES
-
-
-def may_hide_a_cell(reading: Reading) -> bool:
-    """Whether what passes for a head that cannot be bounded is a loop over time, with a state of its own."""
-    run = reading.run
-    if reading.head.term is not None or (count := turns(run.graph)) < 3:
-        return False
-    parts = [run.scope[name] for name in _slices(run.graph)]
-    times = {part["time"].max(initial=-1) for part in parts if is_traced(part)}
-    # After an operator that cannot be read, the parts no longer say which step they are from.
-    return len(times) >= 3 or (not run.layout.free_steps and count > max(3, run.steps / 2))

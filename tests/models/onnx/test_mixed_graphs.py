@@ -61,7 +61,7 @@ def test_a_loop_may_follow_feed_or_call_a_layer(wiring, cells, tmp_path):
 
 def test_a_cell_that_cannot_be_read_does_not_pass_for_a_head(tmp_path):
     path = exported(tmp_path, lambda parts, u: parts.loop(parts.layer(u)[0].exp(), after=torch.sin))
-    with pytest.raises(InputError, match="Its steps cannot be read"):
+    with pytest.raises(InputError, match="would not be checked"):
         load(path)
 
 
