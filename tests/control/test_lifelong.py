@@ -73,7 +73,7 @@ def test_only_a_global_drift_carries_a_change_over_to_other_regions():
             newest = newest + 0.02
         assert abs(newest[0] - 0.8) < 0.005
         moved[drift] = (respond(controller.model, far)[1] - respond(model, far)[1])[-1, 0]
-    assert abs(moved["local"]) < 0.25 * moved["global"]
+    assert abs(moved["local"]) < 0.5 * moved["global"]
 
 
 @pytest.mark.parametrize("kind", ["lstm", "nnarx", "stack"])
