@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...certify.stored import load_certificate
 from ...models.box import Array, parse_range
 from ...models.errors import InputError
 from ...models.files import write_atomically
@@ -86,13 +87,16 @@ def run_spec(spec: Spec, folder: Path, progress: Progress = silent) -> LoopResul
 def _task(spec: Spec, folder: Path, progress: Progress) -> Task:
     model = load(folder / spec.model.path, read_options(spec.model.options))
     model.require_output()
-    if (stated := spec.model.input_range or model.info.input_range) is None:
+    certificate = None if spec.model.certificate is None else folder / spec.model.certificate
+    stated = spec.model.input_range or model.info.input_range
+    if stated is None and certificate is not None:
+        stated = load_certificate(certificate).input_range
+    if stated is None:
         raise InputError('The model does not state its input range. Add input_range = "LO:HI" to [model].')
     input_range = parse_range(stated, model.input_size)
     initial_input, limits = resting_input(spec.plant.initial_input, model.input_names, input_range), None
     if spec.output_limits is not None:
         limits = parse_range(spec.output_limits, model.output_size, "output limits", finite=False)
-    certificate = None if spec.model.certificate is None else folder / spec.model.certificate
     return Task(model, input_range, certificate, initial_input, limits, folder, spec.seed, progress)
 
 

@@ -125,6 +125,12 @@ def test_no_file_that_the_loop_reads_is_replaced(spec, folder, flag, name, tmp_p
     assert (folder / name).read_bytes() == before
 
 
+def test_a_certificate_supplies_the_input_range(spec):
+    path = spec()
+    path.write_text(path.read_text().replace('input_range = "-1:1"', ""))
+    assert loop(path).input_range.pairs() == [(-1, 1)]
+
+
 def test_names_stay_text(spec, tmp_path):
     loop(spec(model="named"), tmp_path)
     assert (tmp_path / "run.csv").read_text(encoding="utf-8").startswith(r"sample,'=cmd(),$\frac$ 温度,")
