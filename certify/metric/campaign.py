@@ -17,12 +17,12 @@ from .bounds import proved_bounds
 from .fit import Fit
 from .plans import Attempt, Plan
 from .samples import Domain
-from .survey import cell_work, survey
+from .survey import Survey, cell_work, survey
 
 _LEAST_SHARE, _BETTER_SHARES = 0.125, (0.8, 0.6, 0.35)
 """How much of the metric's margin goes into the rate. The rest pays for the cells' remainders."""
-_NARROW, _WIDE = 64, 1024
-"""The widths of a rough survey and of a careful one."""
+_NARROW = 64
+"""The width of a rough survey."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +84,8 @@ class Campaign:
             if self.best.work > 10 * plan.proof_work and done >= 2 * plan.first_rounds:
                 break
             # The longer the fit has run, the less there is to gain from waiting for a smaller proof.
-            worthwhile = plan.cheap_work * (plan.proof_work / plan.cheap_work) ** (
-                1.3 * done / attempt.rounds
-            )
+            impatience = 1.3 * (done / attempt.rounds) ** 2
+            worthwhile = plan.cheap_work * (plan.proof_work / plan.cheap_work) ** impatience
             if self.best.work <= min(worthwhile, self.work_left) and (
                 evidence := self._prove(self.best, fit)
             ):
@@ -107,14 +106,13 @@ class Campaign:
 
     def _prove(self, candidate: Candidate, fit: Fit) -> MetricEvidence | None:
         """A proof that fails hands its failing cells to the fit."""
-        if candidate.work > self.plan.proof_work / 4:
-            # The least of many rough predictions is too low, and a long proof deserves a better one.
-            found = survey(self._claim(candidate.metric, candidate.rate()), _WIDE, self.generator)
-            self._avoid(fit, found.hardest)
-            candidate = replace(candidate, cells=found.cells)
-            if candidate.work > self.work_left:
-                self.best = candidate if found.cells < inf else None
-                return None
+        # The least of many rough predictions is too low.
+        found = self._survey(candidate, candidate.rate())
+        self._avoid(fit, found.hardest)
+        candidate = replace(candidate, cells=found.cells)
+        if candidate.work > self.work_left:
+            self.best = candidate if found.cells < inf else None
+            return None
 
         self.best, rate = None, self._best_rate(candidate)
         outcome = self._bisect(
@@ -130,12 +128,17 @@ class Campaign:
 
     def _best_rate(self, candidate: Candidate) -> float:
         """The smallest rate whose proof costs little more than that of the largest."""
-        affordable = min(max(1.6 * candidate.work, self.plan.cheap_work), self.work_left / 2)
+        affordable = min(max(1.3 * candidate.work, self.plan.cheap_work), self.work_left / 2)
         limit = affordable / candidate.cell_work
         for rate in map(candidate.rate, _BETTER_SHARES):
-            if survey(self._claim(candidate.metric, rate), 2 * _NARROW, self.generator, limit).cells <= limit:
+            if self._survey(candidate, rate, limit).cells <= limit:
                 return rate
         return candidate.rate()
+
+    def _survey(self, candidate: Candidate, rate: float, limit: float = inf) -> Survey:
+        """A careful prediction, for a few percent of the proof's work."""
+        width = max(2 * _NARROW, int(candidate.cells / 3000))
+        return survey(self._claim(candidate.metric, rate), width, self.generator, limit)
 
     def _evidence(self, candidate: Candidate, rate: float, cells: int) -> MetricEvidence | None:
         allowance = int(max(cells / 20, self.plan.cheap_work / candidate.cell_work / 4))

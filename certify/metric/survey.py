@@ -27,11 +27,11 @@ def cell_work(program: Program) -> int:
     return int(steps * register_length(program.axes)) + 2**program.axes * program.order**3 // 4
 
 
-def survey(program: Program, width: int, generator: np.random.Generator, limit: float = 1e14) -> Survey:
+def survey(program: Program, width: int, generator: np.random.Generator, limit: float = np.inf) -> Survey:
     """Follow at most `width` open cells, drawn at random, from each level to the next. This is unbiased."""
     axes, cells, examine = program.axes, whole_box(program), Examiner(program)
     total, weight, deepest = 0.0, 1.0, cells[:, :axes]
-    while len(cells) and total < limit:
+    while len(cells) and total < min(limit, 1e14):
         outcomes = examine(cells)
         if (lost := given_up(cells, outcomes, axes)).any():
             return Survey(np.inf, cells[lost, :axes])
