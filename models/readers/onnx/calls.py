@@ -168,8 +168,12 @@ def find_calls(module: torch.nn.Module, *, is_mlp: bool) -> Iterator[Call]:
     sequences = [(_STEPS, _SAMPLES), (_STEPS, 1), (1, _STEPS)]
     has_layers = any(isinstance(part, torch.nn.RNNBase) for part in module.modules())
     shapes = [*sequences, (_SAMPLES,)] if has_layers or required == 1 else [(_SAMPLES,), *sequences]
+    takes_sequences = False
     for shape in [(_SAMPLES,), ()] if is_mlp else [*shapes, (1,), ()]:
         is_sequence = len(shape) == 2
+        if has_layers and takes_sequences and not is_sequence:
+            # Stock layers take input without a batch too, but the axes around them then mean something else.
+            return
         counts = [required - 1] if is_mlp or is_sequence or required > 1 else range(1, len(names))
         trials = (
             (*states[:signal], torch.zeros(*shape, size), *states[signal:])
@@ -182,6 +186,7 @@ def find_calls(module: torch.nn.Module, *, is_mlp: bool) -> Iterator[Call]:
         working = (_paired(module, arguments, signal) for arguments in islice(trials, _MOST_TRIALS))
         calls = [call for call in working if call]
         if calls:
+            takes_sequences |= shape == sequences[0]
             yield replace(_widest(calls, signal), is_sequence=is_sequence)
 
 

@@ -217,3 +217,17 @@ def test_a_flag_that_a_loop_carries_may_be_a_state(tmp_path):
     path = export(torch.jit.script(Latching()), [torch.zeros(1, 6, 2)], tmp_path / "m.onnx")
     with pytest.raises(InputError, match="flags that depend on the data"):
         load(path)
+
+
+@pytest.mark.parametrize("change", [lambda u: u - u.mean(1, keepdim=True), lambda u: u.flip(1)])
+def test_a_refused_module_is_not_read_with_its_features_in_the_place_of_time(change):
+    class Changed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.GRU(2, 4, batch_first=True)
+
+        def forward(self, u, h=None):
+            return self.layer(change(u), h)
+
+    with pytest.raises(InputError, match="forwards"):
+        load(Changed())
