@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 from timing import Run, print_table, run_command
+from training_workers import NOTE, two_at_a_time
 
 from rnncert.models import Box
 from rnncert.models.saved import save
@@ -34,7 +35,7 @@ TIMED = [
     ("gru", (128,), 12),
     ("gru", (256,), 12),
 ]
-REPAIRED = [("gru", (64,), 1), ("gru", (32,) * 4, 4), ("lstm", (256,), 12)]
+REPAIRED = [("lstm", (256,), 12), ("gru", (32,) * 4, 4), ("gru", (64,), 1)]
 
 
 def plant_data(samples: int, inputs: int) -> pd.DataFrame:
@@ -63,14 +64,16 @@ def pass_row(shape: tuple) -> list[object]:
         return 0.0, 0 * weights
 
     records = [Record(data[:, :-1], data[:, -1:])]
-    fit(model, records, condition=condition, terms=[clock], schedule=Schedule(1, PASSES))
+    # Training spends its time inside the condition. Small weights start there without a search for a metric.
+    model, variables = with_weights(model, 0.1 * weight_vector(model)), condition.start
+    fit(model, records, condition=condition, variables=variables, terms=[clock], schedule=Schedule(1, PASSES))
     seconds = float(np.median(np.diff(times)))
     minutes = seconds * Schedule.epochs * Schedule.evaluations / 60
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     return [name, len(box), f"{recorded:.1f}", f"{1000 * seconds:.3g}", f"{minutes:.3g}", megabytes]
 
 
-def pass_table(_: Path) -> None:
+def pass_table() -> None:
     header = ["network", "inputs", "set-up (s)", "one pass (ms)", "all 50 epochs (minutes)", "MB"]
     # A process for each row, so that its peak memory is its own.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
@@ -104,28 +107,34 @@ def train_rows(folder: Path) -> Iterator[list[object]]:
         ]
 
 
-def train_table(folder: Path) -> None:
-    print_table(["samples", "inputs", "options", "`train` (s)", "MB", "exit code"], train_rows(folder))
+def train_table() -> None:
+    header = ["samples", "inputs", "options", "`train` (s)", "MB", "exit code"]
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(header, train_rows(Path(folder)))
 
 
-def repair_rows(folder: Path) -> Iterator[list[object]]:
-    for shape in REPAIRED:
-        name, model, box = network(*shape)
+def repair_row(shape: tuple) -> list[object]:
+    name, model, box = network(*shape)
+    with tempfile.TemporaryDirectory() as folder:
+        original, twin = Path(folder, "original.json"), Path(folder, "twin.onnx")
         # Weights this large put it outside the provable set.
-        save(with_weights(model, 4 * weight_vector(model)), folder / "original.json")
-        flags = "--input-range=-1:1", "--epochs=2", "-o", folder / "twin.onnx"
-        yield [name, len(box), *outcome(run_command("repair", folder / "original.json", *flags))]
+        save(with_weights(model, 4 * weight_vector(model)), original)
+        run = run_command("repair", original, "--input-range=-1:1", "--epochs=2", "-o", twin)
+    return [name, len(box), *outcome(run)]
 
 
-def repair_table(folder: Path) -> None:
-    print_table(["original", "inputs", "`repair --epochs 2` (s)", "MB", "exit code"], repair_rows(folder))
+def repair_table() -> None:
+    print(
+        NOTE + "The originals have random weights. Exit code 1 means that no twin came close in two epochs.\n"
+    )
+    header = ["original", "inputs", "`repair --epochs 2` (s)", "MB", "exit code"]
+    print_table(header, two_at_a_time(repair_row, REPAIRED))
 
 
 def main() -> None:
     tables = {"passes": pass_table, "train": train_table, "repair": repair_table}
-    with tempfile.TemporaryDirectory() as folder:
-        for name in sys.argv[1:] or tables:
-            tables[name](Path(folder))
+    for name in sys.argv[1:] or tables:
+        tables[name]()
 
 
 if __name__ == "__main__":
