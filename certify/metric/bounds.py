@@ -40,7 +40,7 @@ def proved_bounds(
     metric: Metric, domain: Domain, budget: int, generator: np.random.Generator
 ) -> Bounds | None:
     """Each constant is the sampled extreme, loosened until it can be proved within `budget` cells."""
-    box, cells = domain.state_box, []
+    box, inputs, cells = domain.state_box, domain.model.input_size, []
 
     def singular_values(points: Array) -> Array:
         return np.asarray(np.linalg.svdvals(metric_at(metric, domain.split(points)[0])), np.float64)
@@ -61,15 +61,18 @@ def proved_bounds(
             if outcome.complete:
                 cells.append(outcome.cells)
                 return constant
-            if len(stuck := outcome.stuck[:32]):
-                starts = domain.from_cells(np.pad(stuck, ((0, 0), (0, len(domain.box) - stuck.shape[1]))))
+            if len(outcome.stuck):
+                starts = domain.from_cells(outcome.stuck[:32])
         return None
 
-    lower = settled(lambda points: 1 / singular_values(points)[:, -1], partial(lower_claim, metric, box), -1)
-    upper = lower and settled(
-        lambda points: singular_values(points)[:, 0], partial(upper_claim, metric, box), 1
-    )
-    gain = upper and settled(
-        input_gains, partial(gain_claim, metric, domain.model, box, domain.input_range), 1
-    )
+    def smallest_inverse(points: Array) -> Array:
+        return 1 / singular_values(points)[:, -1]
+
+    def largest(points: Array) -> Array:
+        return singular_values(points)[:, 0]
+
+    lower = settled(smallest_inverse, partial(lower_claim, metric, box, inputs), -1)
+    upper = lower and settled(largest, partial(upper_claim, metric, box, inputs), 1)
+    gain_at = partial(gain_claim, metric, domain.model, box, domain.input_range)
+    gain = upper and settled(input_gains, gain_at, 1)
     return Bounds(lower, upper, gain, max(cells)) if lower and upper and gain else None

@@ -314,7 +314,7 @@ def test_the_number_of_threads_changes_nothing(monkeypatch):
 @pytest.mark.parametrize("entry", [nan, inf, -inf, 1e200, 0.0])
 def test_a_broken_basis_proves_nothing(entry):
     metric = claims.Metric(np.eye(2), *map(np.zeros, [(1, 2), 1, (1, 2, 2), 1, 2, (2, 2), 2, 2]))
-    program = claims.lower_claim(metric, Box(-np.ones(2), np.ones(2)), 1.5)
+    program = claims.lower_claim(metric, Box(-np.ones(2), np.ones(2)), 0, 1.5)
     bases = [[entry, 0, 0, 1], [1, 0, 0, entry], [1, entry, entry, 1], [entry] * 4]
     assert PROVED not in Examiner(program)(np.array([[0, 0, 1, 1, *basis] for basis in bases], dtype=float))
 

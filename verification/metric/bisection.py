@@ -40,7 +40,7 @@ _completed: dict[bytes, Bisection] = {}
 def prove(program: Program, budget: int, report: Callable[[float], None] | None = None) -> Bisection:
     """`bisect`, but a program that this process has proved before is not proved again."""
     tables = (program.operations, program.terms, program.weights)
-    heading = repr((program.axes, program.order, [table.shape for table in tables]))
+    heading = repr((program.axes, program.live_axes, program.order, [table.shape for table in tables]))
     key = hashlib.sha256(heading.encode() + b"".join(table.tobytes() for table in tables)).digest()
     if key in _completed and _completed[key].cells <= budget:
         return _completed[key]
@@ -61,7 +61,7 @@ def bisect(
             own.examine = Examiner(program)
         outcomes = own.examine(cells)
         lost = given_up(cells, outcomes, program.axes)
-        volumes = reduce(np.multiply, cells.T[program.axes : 2 * program.axes])
+        volumes = reduce(np.multiply, cells.T[program.axes : program.axes + program.live_axes])
         children = halves(cells, outcomes, np.flatnonzero((outcomes != PROVED) & ~lost), program.axes)
         return children, cells[lost, : program.axes], volumes[outcomes == PROVED].sum()
 
@@ -79,9 +79,8 @@ def bisect(
 
 
 def whole_box(program: Program) -> Array:
-    return np.concatenate([np.zeros(program.axes), np.ones(program.axes), np.eye(program.order).ravel()])[
-        None
-    ]
+    radii = np.arange(program.axes) < program.live_axes
+    return np.concatenate([np.zeros(program.axes), radii, np.eye(program.order).ravel()])[None]
 
 
 def given_up(cells: Array, outcomes: NDArray[np.int64], axes: int) -> NDArray[np.bool_]:

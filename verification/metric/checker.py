@@ -72,8 +72,8 @@ def check_metric(
     metric = stated_metric(evidence, n)
 
     for name, claim in {
-        "lower bound": claims.lower_claim(metric, state_box, evidence.lower),
-        "upper bound": claims.upper_claim(metric, state_box, evidence.upper),
+        "lower bound": claims.lower_claim(metric, state_box, model.input_size, evidence.lower),
+        "upper bound": claims.upper_claim(metric, state_box, model.input_size, evidence.upper),
         "input gain": claims.gain_claim(metric, model, state_box, input_range, evidence.gain),
         "contraction": claims.contraction_claim(metric, model, state_box, input_range, evidence.rate),
     }.items():

@@ -41,16 +41,16 @@ def gain_claim(metric: Metric, model: Model, state_box: Box, input_range: Box, g
     return tracer.program(_round(tracer, gain), _weight(tracer, level), _gram(images))
 
 
-def upper_claim(metric: Metric, state_box: Box, upper: float) -> Program:
+def upper_claim(metric: Metric, state_box: Box, inputs: int, upper: float) -> Program:
     """‖L(x) ξ‖ < upper·‖ξ‖ on X."""
-    tracer = Tracer(len(state_box), len(state_box))
+    tracer = Tracer(len(state_box), len(state_box), idle_axes=inputs)
     level, columns = _measured(tracer, metric, _point(tracer, state_box), tracer.basis)
     return tracer.program(_round(tracer, upper), _weight(tracer, level), _gram(columns))
 
 
-def lower_claim(metric: Metric, state_box: Box, lower: float) -> Program:
+def lower_claim(metric: Metric, state_box: Box, inputs: int, lower: float) -> Program:
     """‖L(x) ξ‖ > lower·‖ξ‖ on X."""
-    tracer = Tracer(len(state_box), len(state_box))
+    tracer = Tracer(len(state_box), len(state_box), idle_axes=inputs)
     level, columns = _measured(tracer, metric, _point(tracer, state_box), tracer.basis)
     negated = tracer.linear([-1.0], [level])
     return tracer.program(_gram(columns), _weight(tracer, negated), _round(tracer, lower))

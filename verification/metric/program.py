@@ -45,14 +45,17 @@ class Program:
     terms: NDArray[np.int64]
     """Rows of a left and a right register."""
     weights: Array
+    live_axes: int
+    """No operation reads the later axes. They only let programs share one compiled kernel."""
 
 
 class Tracer:
     """Records a program. It does no arithmetic on the weights, so it adds no rounding of its own."""
 
-    def __init__(self, axes: int, order: int) -> None:
+    def __init__(self, axes: int, order: int, idle_axes: int = 0) -> None:
         self.coordinates: list[Scalar] = list(range(1, 1 + axes))
         """The position in the whole box, from −1 to 1."""
+        self._axes = axes = axes + idle_axes
         self.basis: list[list[Scalar]] = [
             [1 + axes + row * order + column for row in range(order)] for column in range(order)
         ]
@@ -91,7 +94,7 @@ class Tracer:
             results.append(self._record(SUM, terms, full=True))
         register = {value: place for place, value in enumerate([*range(inputs), *results])}
         fixed = count = len(register)
-        last_use, length = self._last_uses(results), register_length(len(self.coordinates))
+        last_use, length = self._last_uses(results), register_length(self._axes)
 
         # A register only ever holds values of one degree, so its higher coefficients stay zero.
         operations, terms, free = [], [], ([], [], [])
@@ -117,7 +120,7 @@ class Tracer:
         weights, places = [term[0] for term in terms], [term[1:] for term in terms]
         require(all(abs(factor) < HUGE for factor in weights), "a weight is too large to bound its rounding")
         tables = np.array(operations, dtype=np.int64), np.array(places, dtype=np.int64)
-        return Program(len(self.coordinates), len(self.basis), count, *tables, np.array(weights))
+        return Program(self._axes, len(self.basis), count, *tables, np.array(weights), len(self.coordinates))
 
     def _terms(self, terms: Iterable[Term]) -> list[tuple[float, int, int]]:
         """Without zeros, and with the factor of higher degree on the left."""
