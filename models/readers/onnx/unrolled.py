@@ -17,6 +17,7 @@ from .heads import HiddenState
 from .interpreter import require_known, tensors_in
 from .layouts import layouts, main_input
 from .outputs import Head
+from .pairing import pair_by_name, sizes
 from .protos import ModelProto
 from .readings import Reading, Run, read_with
 from .rolling import NO_STATE, ONE_STEP, Roller
@@ -95,6 +96,10 @@ def _read(run: Run) -> Reading:
         raise InputError(f"None of its outputs can be followed. {ONE_STEP}")
     shown = [name for name, value in outputs.items() if np.ptp(value["time"])] or list(outputs)[:1]
     roller, terms = Roller(run.trace.terms), []
+    passed = {feed.name: run.scope[feed.name].size for feed in run.states}
+    for state, name in pair_by_name(passed, sizes(outputs)).items():
+        if not all(map(roller.recurs, run.trace.term(outputs[name]["slot"]).parts)):
+            raise changed_between_calls(state, name)
     for name in shown:
         term, run.scope[name] = _roll_output(run, roller, outputs[name])
         terms.append(term)

@@ -231,3 +231,12 @@ def test_a_refused_module_is_not_read_with_its_features_in_the_place_of_time(cha
 
     with pytest.raises(InputError, match="forwards"):
         load(Changed())
+
+
+@pytest.mark.parametrize(("gain", "inputs"), [(1, 2), (3, 12)])
+def test_an_unrolled_graph_that_returns_only_its_changed_state_is_one_step(gain, inputs, tmp_path):
+    def wiring(net, u, h):
+        return gain * loop(net.cell, u, h)[:, -1]
+
+    path = exported(tmp_path, wiring, (1, 6, 2), (1, 4), inputs="u h", outputs="h_next")
+    assert load(path).input_size == inputs
