@@ -78,7 +78,7 @@ class Fit:
 
         def held(point: Array) -> tuple[float, Array]:
             (value, gradient), stride = objective(point), point - start
-            return value + pull * (stride @ stride), gradient + 2 * pull * stride
+            return value + pull * float(stride @ stride), gradient + 2 * pull * stride
 
         self._descent.run(held, self.attempt.evaluations // 2)
         self._temper(start)

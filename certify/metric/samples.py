@@ -70,7 +70,7 @@ class Domain:
         nodes = (self.model.nodes[signal] for signal in self.model.update_signals)
         factors = {signal for node in nodes if isinstance(node, Product) for signal in operands(node)}
         gated = np.concatenate([np.full(len(b.initial), b.signal in factors) for b in self.model.states])
-        return _SQUEEZE * (gated & (self.state_box.radius > 1.5))
+        return np.where(gated & (self.state_box.radius > 1.5), _SQUEEZE, 0.0)
 
     @cached_property
     def box(self) -> Box:

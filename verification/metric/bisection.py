@@ -79,7 +79,7 @@ def bisect(
 
 
 def whole_box(program: Program) -> Array:
-    radii = np.arange(program.axes) < program.live_axes
+    radii = np.where(np.arange(program.axes) < program.live_axes, 1.0, 0.0)
     return np.concatenate([np.zeros(program.axes), radii, np.eye(program.order).ravel()])[None]
 
 

@@ -66,7 +66,8 @@ def _measured(
     tracer: Tracer, metric: Metric, state: Vector, vectors: Sequence[Vector], factor: float = 1.0
 ) -> tuple[Scalar, list[Vector]]:
     """v(x), and factor·e^−v L(x) ξ for each vector ξ."""
-    state, logs, shrinks = zip(*map(partial(_squeezed, tracer), metric.squeeze, state), strict=True)
+    squeezed = map(partial(_squeezed, tracer), metric.squeeze, state)
+    state, logs, shrinks = map(list, zip(*squeezed, strict=True))
     rows = zip(metric.directions, metric.offsets, strict=True)
     features = [tracer.apply(TANH, tracer.linear(row, state, offset)) for row, offset in rows]
     pulls = [tracer.linear(row, state, slope) for row, slope in zip(metric.bowl, metric.slope, strict=True)]
