@@ -162,6 +162,8 @@ class Interpreter:
         if name in ACTIVATIONS:
             nonlinearity = ACTIVATIONS[name](**settings(node, ACTIVATIONS[name]))
             return [activate(self.trace, nonlinearity, *inputs)]
+        if name == "BatchNormalization" and any(node.output[1:]):
+            raise Unsupported("uses the batch's statistics, because the model was exported in training mode")
         if name in ARITHMETIC:
             return [ARITHMETIC[name](self.trace, *inputs, **settings(node, ARITHMETIC[name]))]
         raise Unsupported("is not an affine map, a product or an activation that can be bounded")

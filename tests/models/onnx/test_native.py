@@ -143,6 +143,24 @@ def test_channels_first_head(tmp_path):
     assert_outputs(load(path), inputs, run(path, inputs.swapaxes(0, 1))[0].swapaxes(1, 2))
 
 
+def test_an_old_batch_norm_in_training_mode_is_not_read_with_its_stored_statistics(tmp_path):
+    """Before opset 14, only the further outputs say that it is training."""
+    nodes = [
+        node("Y = GRU u W R B", hidden_size=3),
+        node("s = Squeeze Y one"),
+        node("p = Transpose s", perm=[1, 2, 0]),
+        node("y m v sm sv = BatchNormalization p a b d e"),
+    ]
+    constants = weights("GRU") | STATISTICS | {"one": [1]}
+    model = load(write(tmp_path / "old.onnx", nodes, {"u": ("T", "B", 2)}, ["y"], constants, opset=13))
+    assert model.output is None and "training mode" in model.info.no_output_reason
+
+
+def test_a_running_product_is_refused(tmp_path):
+    with pytest.raises(InputError, match="--layer"):
+        load(around(tmp_path, after=[node("y = CumProd s axis")], axis=0))
+
+
 @pytest.mark.parametrize("equation", ["tbh,oh->tbo", "...h,ho->...o"])
 def test_a_dense_layer_as_einsum(equation, tmp_path):
     path, inputs = (
