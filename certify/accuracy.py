@@ -83,7 +83,8 @@ def read_measurements(
     except InputError as error:
         if "There is no column" not in str(error):
             raise
-        raise InputError(f"{error} Name the columns with --inputs and --outputs.") from error
+        advice = "Name the columns with --inputs and --outputs, or with those keys in a policy."
+        raise InputError(f"{error} {advice}") from error
     if data.output_names:
         model.require_output()
         _require_count(data.output_names, model.output_size, "output")

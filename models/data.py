@@ -92,7 +92,8 @@ def _tables(source: Any, wanted: Sequence[str]) -> list[Table]:
         return array_tables({name: np.asarray(source[name]) for name in source.columns}, wanted)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
-            f"Cannot read data from a {type(source).__name__}. Pass a path, a data frame or a dict of arrays."
+            f"Cannot read data from a {type(source).__name__}. "
+            'Pass a path, a data frame or a dict of arrays, such as {"u": inputs, "y": outputs}.'
         )
     path = Path(source)
     require_file(path, MAX_DATA_BYTES)

@@ -20,6 +20,7 @@ _TOPICS: dict[FindingId, str] = {
     "stability": "Stability",
     "max-lambda": "Speed of forgetting",
     "max-gain": "Sensitivity to inputs",
+    "saturation": "Units of the input range",
     "fit": "Accuracy on measured data",
     "data-inside": "Data inside the certified range",
     "data-coverage": "Range covered by the data",

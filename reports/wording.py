@@ -37,6 +37,9 @@ def outcome(result: CheckResult) -> str:
         line = f"{'ERROR' if counts['error'] else 'FAILED'}: of {total} models, {', '.join(parts)}."
     if partial := sum(bool(model.result and model.result.model.info.part) for model in result.models):
         line += f" Only a part was checked of {counted(partial, 'file')}."
+    found = (finding for model in result.models for finding in model.findings)
+    if warnings := sorted({finding.id for finding in found if finding.status == "warning"}):
+        line += f" See the warning{'s' * (len(warnings) > 1)} ({', '.join(warnings)})."
     return line
 
 
@@ -149,14 +152,17 @@ def not_covered(model: ModelCheck) -> list[str]:
 def next_steps(model: ModelCheck) -> list[str]:
     if (result := model.result) is None:
         return []
-    settings, steps = model.settings, list(result.advice)
+    settings, steps = model.settings, _data_advice(model)
+    repair = _command("repair", model, {"output": "twin.onnx"})
+    steps += [step.replace("`rnncert repair`", f"`{repair}`") for step in result.advice]
     if result.passes(settings.require):
         steps = [step for step in steps if "--require statistical" not in step]
     failed = {finding.id for finding in model.findings if finding.status == "failed"}
     if failed & {"max-lambda", "max-gain"} and result.verdict == "proved":
         steps.append("For smaller constants, try --effort thorough, or train the model under these limits.")
     if model.reach is not None and model.reach.violation is not None:
-        steps.append(f"To save the unsafe run for replay: {_reach_command(model)}")
+        flags = settings.model_dump(include=REACH_SETTINGS, exclude_defaults=True)
+        steps.append(f"To save the unsafe run for replay: {_command('reach', model, flags)}")
     elif model.reach is not None and "safe-outputs" in failed and model.reach.safety == "statistical":
         steps.append("To accept safe outputs without a proof, pass --require-safety statistical.")
     if not accuracy_checked(model):
@@ -166,11 +172,24 @@ def next_steps(model: ModelCheck) -> list[str]:
     return steps
 
 
-def _reach_command(model: ModelCheck) -> str:
+def _data_advice(model: ModelCheck) -> list[str]:
+    """A mix-up of units or columns makes every other next step a waste of time."""
+    if (accuracy := model.accuracy) is None:
+        return []
+    if accuracy.inside == 0:
+        return ["No sample lies in the input range. Check that it has the columns' order and units."]
+    if any(output.fit is not None and output.fit <= 0 for output in accuracy.outputs):
+        return [
+            "The model predicts worse than a constant. Check the columns' order, and any scalers it needs."
+        ]
+    return []
+
+
+def _command(name: str, model: ModelCheck, more: dict[str, object]) -> str:
+    """Another command on the same model and range."""
     assert model.result is not None
-    flags = {"input_range": model.result.input_range} | asdict(model.settings.options)
-    flags |= model.settings.model_dump(include=REACH_SETTINGS, exclude_defaults=True)
-    return shlex.join(["rnncert", "reach", model.result.path or "MODEL", *as_flags(flags)])
+    flags = {"input_range": model.result.input_range} | asdict(model.settings.options) | more
+    return shlex.join(["rnncert", name, model.result.path or "MODEL", *as_flags(flags)])
 
 
 def accuracy_text(model: ModelCheck) -> str:

@@ -14,6 +14,7 @@ from . import findings
 from .failures import explain
 from .jobs import Job
 from .results import CertificateFile, Finding, ModelCheck
+from .saturation import saturation
 from .settings import REACH_SETTINGS, Settings
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def _examine(job: Job, progress: Progress) -> ModelCheck:
     settings = job.settings
     result, file = _verdict(job, progress)
     found = [findings.stability(result, settings), *findings.limits(result, settings)]
+    found += saturation(job.model, job.input_range)
     accuracy = reach = design = None
     if job.data is not None:
         from ..accuracy import measure_accuracy

@@ -5,10 +5,12 @@ from __future__ import annotations
 import glob
 import hashlib
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from ...models.limits import require_file
 from .settings import Settings, parse_settings
 
 MAX_POLICY_BYTES = 2**20
+_CERTIFICATE = re.compile(r"\.cert\.json(\.[0-9a-f]{8}\.old)?$")
 _EXAMPLE = 'models = ["models/*.onnx"]'
 
 
@@ -68,9 +71,11 @@ class Policy:
 
 
 def matching_files(pattern: str, folder: Path) -> list[Path]:
-    """The files that a glob matches. A name such as `run[1].onnx` stands for itself if it exists."""
-    literal = os.path.lexists(folder / pattern)
-    names = [pattern] if literal else sorted(glob.glob(pattern, root_dir=folder, recursive=True))
+    """A glob's files, but for certificates. A name such as `run[1].onnx` stands for itself if it exists."""
+    if os.path.lexists(folder / pattern):
+        names = [pattern]
+    else:
+        names = sorted(filterfalse(_CERTIFICATE.search, glob.glob(pattern, root_dir=folder, recursive=True)))
     return [folder / name for name in names if not (folder / name).is_dir()]
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 FindingId: TypeAlias = Literal[
     "read", "stability", "max-lambda", "max-gain", "fit", "data-inside", "data-coverage", "sample-time",
-    "safe-outputs", "nmpc-design", "cross-check", "certificate",
+    "safe-outputs", "saturation", "nmpc-design", "cross-check", "certificate",
 ]  # fmt: skip
 Status: TypeAlias = Literal["passed", "failed", "error", "warning", "reported"]
 """`error` is a requirement that could not be checked. `warning` and `reported` never stop a gate."""

@@ -161,7 +161,8 @@ def parse_settings(values: Mapping[str, Any], *, policy_keys: Iterable[str] | No
         close = difflib.get_close_matches(key.lower(), choices, n=1)
         advice = f"Did you mean `{close[0]}`?" if close else f"The keys are {', '.join(sorted(choices))}."
         raise InputError(f"Unknown key `{key}`. {advice}")
-    stated = {known[key]: _plain(value) for key, value in values.items() if value is not None}
+    stated = {known[key]: value for key, value in values.items() if value is not None}
+    stated |= {name: _plain(value) for name, value in stated.items() if name != "data"}
     reading = {name: stated.pop(name) for name in _READ_OPTIONS if name in stated}
     if not isinstance(reading.get("layer", ""), str):
         raise InputError(f"`layer` cannot be {reading['layer']!r}. Put the name in quotes.")
@@ -181,8 +182,8 @@ def parse_settings(values: Mapping[str, Any], *, policy_keys: Iterable[str] | No
 def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+    if hasattr(value, "__array__"):
+        return np.asarray(value).tolist()
     return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 

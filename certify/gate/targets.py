@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,6 +61,8 @@ def _expanded(sources: Sequence[ModelSource]) -> list[ModelSource]:
             found[id(source)] = source
             continue
         pattern = os.fspath(source)
+        if re.fullmatch(r"[-+.,\deE]+:[-+.,:\deE]+", pattern) and not os.path.exists(pattern):
+            raise InputError(f"{pattern} is no file. Join intervals with commas and no spaces: LO:HI,LO:HI.")
         is_glob = any(character in pattern for character in "*?")
         paths = matching_files(pattern, Path()) if is_glob else [Path(pattern)]
         if not paths:

@@ -106,6 +106,8 @@ def _open_json(document: Any) -> Opened:
 
     if saved.is_saved(document):
         return Opened("rnncert", {}, lambda _: saved.from_saved(document))
+    if isinstance(document, dict) and {"model_hash", "verdict"} <= document.keys():
+        raise InputError("It is a certificate, not a model. Name the model that it belongs to.")
     tree = json_models.with_arrays(document)
     if json_models.is_rtneural(tree):
         return Opened("RTNeural", tree, lambda _: json_models.rtneural_network(tree))
