@@ -18,7 +18,7 @@ from rnncert import control
 from rnncert.models import GraphBuilder, Model, cells
 
 LOOPS = Path(__file__).parents[1] / "examples/loops"
-COLD = ("nmpc", "imc")
+COLD = ("nmpc",)
 KINDS = ("plain", "disturbance", "integral", "robust", "lifelong", "IMC")
 STEPS = 50
 
@@ -64,7 +64,6 @@ NETWORKS = [
     Network("NNARX", 32, 4, 3, 2, 0.5),
     Network("LSTM", 32, 1, 4, 3, 0.05),
     Network("GRU", 16, 4, 4, 2, 0.1),
-    Network("GRU", 64, 1, 12, 4, 0.05),
     Network("RNN", 256, 1, 12, 4, 0.4),
 ]
 

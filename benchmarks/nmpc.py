@@ -115,8 +115,10 @@ def whole_steps(model: Model) -> Iterator[list[object]]:
 @threadpool_limits.wrap(1)
 def main() -> None:
     gru, lstm = (load(shared_folder() / name) for name in (GRU, LSTM))
-    races = [("GRU 8", gru, tail, {"sqp": 300, "fatrop": 300, "ipopt": 100}) for tail in (1, 100)]
-    races += [("LSTM 32", lstm, tail, {"sqp": 50, "ipopt": 10}) for tail in (1, 100)]
+    # fatrop is far behind, and its code takes long to compile for a long tail.
+    races = [("GRU 8", gru, 1, {"sqp": 300, "fatrop": 300, "ipopt": 100})]
+    races += [("GRU 8", gru, 100, {"sqp": 300, "ipopt": 100})]
+    races += [("LSTM 32", lstm, tail, {"sqp": 50, "ipopt": 5}) for tail in (1, 100)]
     times = [f"{who}, {what}" for who in ("ours", "CasADi") for what in ("median ms", "99th")]
     header = ["model", "M", "CasADi set-up", "steps", *times, "ratio", "tolerance", "cost differs by"]
     print_table(header, (row for one in races for row in comparison(*one)))
