@@ -11,7 +11,7 @@ import numpy as np
 
 from ..certify.accuracy import data_range
 from ..models.box import Box, RangeLike, parse_range
-from ..models.data import ColumnNames, Dataset, DataSource, read_signals
+from ..models.data import ColumnNames, Dataset, DataSource, common_sample_time, read_signals
 from ..models.errors import InputError
 from ..models.graph import Model
 from ..models.loading import ModelSource, load
@@ -156,23 +156,16 @@ def _read(
         if source is None:
             continue
         extra = read_signals(source, inputs, outputs, allow_constant=True)
-        if (len(extra.input_names), len(extra.output_names)) != (
-            len(dataset.input_names),
-            len(dataset.output_names),
-        ):
+        if _widths(extra) != _widths(dataset):
             raise InputError(f"The {role} data has other signals than the training data. Give the same ones.")
-        if (
-            dataset.sample_time
-            and extra.sample_time
-            and abs(extra.sample_time / dataset.sample_time - 1) > 0.02
-        ):
-            raise InputError(
-                f"The {role} data has a sample time of {extra.sample_time:g}, and the training data "
-                f"{dataset.sample_time:g}. Resample them to one sample time."
-            )
-        marked = [replace(experiment, split=role) for experiment in extra.experiments]
+        marked = [replace(e, split=role, name=e.name or f"the {role} data") for e in extra.experiments]
         dataset = replace(dataset, experiments=(*dataset.experiments, *marked))
-    return dataset
+    named = [replace(e, name=e.name or "the training data") for e in dataset.experiments]
+    return replace(dataset, sample_time=common_sample_time(named))
+
+
+def _widths(dataset: Dataset) -> tuple[int, int]:
+    return len(dataset.input_names), len(dataset.output_names)
 
 
 def _input_range(dataset: Dataset, given: RangeLike | None) -> Box:
@@ -196,7 +189,7 @@ def _named(model: Model, dataset: Dataset) -> Model:
 
 
 def _given(start: ModelSource, dataset: Dataset, penalty: Penalty) -> Model:
-    model, sizes = load(start), (len(dataset.input_names), len(dataset.output_names))
+    model, sizes = load(start), _widths(dataset)
     if (model.input_size, model.output_size) != sizes:
         raise InputError(
             f"The model has {model.input_size} input(s) and {model.output_size} output(s), but the data has "

@@ -16,7 +16,7 @@ LAYERS = [
     lambda: torch.nn.GRU(2, 2, num_layers=2, bias=False),
     lambda: torch.nn.LSTM(2, 3, proj_size=2),
     lambda: torch.nn.RNN(2, 3, nonlinearity="relu"),
-    lambda: torch.nn.LSTMCell(2, 2),
+    lambda: torch.nn.LSTMCell(2, 4),
 ]
 
 
