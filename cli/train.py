@@ -9,7 +9,7 @@ from typer import Argument, Option
 from ..certify.door import Export
 from ..reports.comparison import require_picture, save_comparison
 from ..reports.export import export_text
-from ..training.architectures import Architecture, Cell
+from ..training.architectures import Cell
 from ..training.fitting import Schedule
 from ..training.scores import Score
 from ..training.splits import TEST_SHARE
@@ -34,8 +34,9 @@ def command(
     cell: Annotated[Cell, Option(help="The recurrent cell.")] = "gru",
     units: Annotated[str, Option(metavar="N[,N...]", help="The units of each layer.")] = "8",
     lags: Annotated[
-        int, Option(metavar="N", help="The lags of an nnarx, or the states of a lure layer.")
-    ] = Architecture.lags,
+        int | None,
+        Option(metavar="N", help="The lags of an nnarx, or the states of a lure layer. Default: 4."),
+    ] = None,
     head_units: Annotated[int, Option(metavar="N", help="Put a tanh layer before the outputs.")] = 0,
     feedthrough: Annotated[bool, Option("--feedthrough", help="Let u_k act on y_k.")] = False,
     physics: Annotated[

@@ -69,6 +69,13 @@ class Architecture:
         return f"{name} of {'+'.join(map(str, self.units))} units{lags}{head}"
 
 
+def chosen_lags(cell: str | None, lags: int | None) -> int:
+    """The user's lags or the default. They are refused for a cell that would ignore them."""
+    if lags is not None and cell not in ("nnarx", "lure"):
+        raise InputError("Only an nnarx or a lure layer has lags. Give --cell lure, or leave out --lags.")
+    return Architecture.lags if lags is None else lags
+
+
 def output_box(outputs: Sequence[Array]) -> Box:
     """The range of measured outputs, each (T, p). One that never moves gets a width too."""
     joined = np.concatenate(outputs)

@@ -18,7 +18,7 @@ from ..models.loading import ModelSource, load
 from ..models.progress import Progress, silent
 from ..models.weights import weight_vector
 from . import checkpoints
-from .architectures import Architecture, Cell, Units, output_box, untrained
+from .architectures import Architecture, Cell, Units, chosen_lags, output_box, untrained
 from .conditions import Condition
 from .delivery import Delivered, deliver, require_destination
 from .fitting import Epoch, Schedule
@@ -65,7 +65,7 @@ def train(
     physics: PhysicsSource | None = None,
     cell: Cell = "gru",
     units: Units = 8,
-    lags: int = Architecture.lags,
+    lags: int | None = None,
     head_units: int = 0,
     feedthrough: bool = False,
     penalty: Penalty = "small-gain",
@@ -90,6 +90,7 @@ def train(
     docs/training.md describes every other option.
     """
     path = require_destination(path)
+    lags = chosen_lags(cell, lags)
     architecture = Architecture.of(cell, units, lags=lags, head_units=head_units, feedthrough=feedthrough)
     schedule = Schedule(epochs=epochs, window=window)
     dataset = _read(data, inputs, outputs, validation, test)

@@ -22,7 +22,7 @@ from ..models.loading import ModelSource, load
 from ..models.options import ReadOptions
 from ..models.progress import Progress, silent
 from ..models.weights import weight_vector
-from .architectures import MAX_UNITS, Architecture, Cell, Units, output_box, untrained
+from .architectures import MAX_UNITS, Architecture, Cell, Units, chosen_lags, output_box, untrained
 from .delivery import Delivered, deliver, require_destination
 from .fitting import Fit, Schedule, fit
 from .imitation import Deviation, Exam, Lessons, horizon_for, lessons_from
@@ -157,8 +157,7 @@ def _shapes(
     model: Model, cell: Cell | Literal["same"] | None, units: Units | None, lags: int | None
 ) -> list[Architecture | None]:
     """What to try, those most like the original first. None stands for the original's own graph."""
-    if lags is not None and cell not in ("nnarx", "lure"):
-        raise InputError("Only an nnarx or a lure layer has lags. Give --cell lure, or leave out --lags.")
+    lags = chosen_lags(cell, lags)
     if cell == "same":
         if units is not None:
             raise InputError("--cell same keeps the model's own size. Leave out --units.")
@@ -169,7 +168,7 @@ def _shapes(
             )
         return [None]
     if cell is not None or units is not None:
-        units, lags = 8 if units is None else units, Architecture.lags if lags is None else lags
+        units = 8 if units is None else units
         return [Architecture.of(cell or "gru", units, lags=lags, feedthrough=model.feedthrough)]
     small = 0 < len(weight_vector(model)) <= _MOST_TUNED_WEIGHTS
     fresh = [Architecture("gru", (8,)), Architecture("lure", (16,), 8), Architecture("lure", (28,), 14)]

@@ -161,6 +161,7 @@ def test_an_interrupt_in_the_first_epoch_writes_no_model(plant, tmp_path, monkey
         ("--penalty nu --max-rate 0.9", "Only the small-gain penalty"),
         ("--penalty nu --cell lure", "published only"),
         ("--epochs 0", "at least 1"),
+        ("--lags 3", "Only an nnarx or a lure"),
         ("--washout 400", "Lower --washout"),
         ("--washout 380", "training samples"),
         ("--test-share 0.9", "0 to 0.5"),
