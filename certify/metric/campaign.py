@@ -128,7 +128,7 @@ class Campaign:
 
     def _best_rate(self, candidate: Candidate) -> float:
         """The smallest rate whose proof costs little more than that of the largest."""
-        affordable = min(max(1.3 * candidate.work, self.plan.cheap_work), self.work_left / 2)
+        affordable = min(max(1.5 * candidate.work, self.plan.cheap_work), self.work_left / 2)
         limit = affordable / candidate.cell_work
         for rate in map(candidate.rate, _BETTER_SHARES):
             if self._survey(candidate, rate, limit).cells <= limit:

@@ -22,7 +22,8 @@ _PULL, _MOST_PULL = 0.06, 1.0
 class Fit:
     def __init__(self, domain: Domain, attempt: Attempt, generator: np.random.Generator) -> None:
         self.domain, self.attempt, self.generator = domain, attempt, generator
-        self.family = Family(len(domain.state_box), attempt.shaping, attempt.features)
+        features = attempt.features + int(np.count_nonzero(domain.squeeze))
+        self.family = Family(len(domain.state_box), attempt.shaping, features)
         self.worst = np.inf
         """The largest growth of the present metric that has been found on X × U."""
         self.peaks = np.empty((0, len(domain.box)))

@@ -17,6 +17,7 @@ class Attempt(NamedTuple):
 
     shaping: int
     features: int
+    """Each squeezed state gets one more."""
     samples: int
     rounds: int
     evaluations: int
@@ -38,7 +39,7 @@ class Plan(NamedTuple):
 
 
 def plan_for(axes: int, effort: Effort) -> Plan:
-    first = Attempt(6, 10, 1024, 30, 44, 0.15)
+    first = Attempt(6, 8, 1024, 30, 44, 0.15)
     if effort == "quick":
         return Plan((first,), 7, 3e9, 7e10, 0.0)
     if axes <= QUICK_AXES:
