@@ -96,7 +96,7 @@ def _require_count(names: tuple[str, ...], size: int, kind: str) -> None:
     if len(names) != size:
         raise InputError(
             f"The model has {size} {kind}(s), but the data gives {len(names)}: {', '.join(names)}. "
-            f"Name one column for each with --{kind}s, in the model's order."
+            f"Name one column for each with --{kind}s, in the model's order and with commas between."
         )
 
 

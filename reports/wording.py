@@ -177,7 +177,9 @@ def _data_advice(model: ModelCheck) -> list[str]:
     if (accuracy := model.accuracy) is None:
         return []
     if accuracy.inside == 0:
-        return ["No sample lies in the input range. Check that it has the columns' order and units."]
+        return [
+            "No sample lies in the input range. Check the order and the units of the range and the columns."
+        ]
     if any(output.fit is not None and output.fit <= 0 for output in accuracy.outputs):
         return [
             "The model predicts worse than a constant. Check the columns' order, and any scalers it needs."

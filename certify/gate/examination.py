@@ -10,11 +10,11 @@ from ...models.progress import Progress, silent
 from ..advice import advise
 from ..results import ModelResult
 from ..reuse import confirm
+from ..saturation import saturation_notes
 from . import findings
 from .failures import explain
 from .jobs import Job
 from .results import CertificateFile, Finding, ModelCheck
-from .saturation import saturation
 from .settings import REACH_SETTINGS, Settings
 
 if TYPE_CHECKING:
@@ -40,7 +40,8 @@ def _examine(job: Job, progress: Progress) -> ModelCheck:
     settings = job.settings
     result, file = _verdict(job, progress)
     found = [findings.stability(result, settings), *findings.limits(result, settings)]
-    found += saturation(job.model, job.input_range)
+    for note in saturation_notes(job.model, job.input_range):
+        found.append(Finding("saturation", "warning", "The input range suits the model", note))
     accuracy = reach = design = None
     if job.data is not None:
         from ..accuracy import measure_accuracy

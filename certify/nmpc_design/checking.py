@@ -27,6 +27,7 @@ from ...verification.terminal_cost import (
 from ..cost_weights import WeightLike, weight_matrix
 from ..results import Effort, ModelResult, Requirement
 from ..reuse import CertificateSource, Checked, find_basis, model_result, require_level
+from ..saturation import saturation_notes
 from .results import Design, Inequality
 from .terminal_weights import gentle_weight, metrics_of, one_step_weight
 
@@ -104,7 +105,7 @@ def check_design(
         published.append(replace(stock, required=False))
         terminal_weight = one_step_weight(constants, metrics, q)
     m = m_min if m is None else int(m)
-    notes = tuple(_notes(result, require, m))
+    notes = (*_notes(result, require, m), *saturation_notes(result.model, result.input_range))
     return Design(
         result, require, q, r, s, m, (*required, *published), m_published, m_min, terminal_weight, notes
     )

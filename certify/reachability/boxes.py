@@ -19,6 +19,7 @@ from ...verification.outputs import contracted_output_box, output_box
 from ..excitation import Distribution, Steps, Windows
 from ..results import Effort, ModelResult, Requirement
 from ..reuse import Basis, CertificateSource, Checked, find_basis, require_level
+from ..saturation import saturation_notes
 from ..scenario import DEFAULT_BETA, DEFAULT_EPSILON, sample_count
 from .conditions import (
     MAX_HORIZON,
@@ -102,7 +103,7 @@ def reach(
         uses_certificate=guaranteed != plain,
         safe_outputs=safe_outputs,
         require=require,
-        notes=basis.notes,
+        notes=(*basis.notes, *saturation_notes(model, box)),
     )
 
 

@@ -50,5 +50,7 @@ def _absent(tables: Sequence[Table], names: Sequence[str], split: str | None) ->
     present = dict.fromkeys(name for table in tables for name in table.names)
     missing = listed(f"{name}_{split}" if split else name for name in names)
     advice = f"Choose among {listed(present, 30)}." if present else "It holds no table of numbers."
+    if "\N{REPLACEMENT CHARACTER}" in advice:
+        advice += " Some names are not UTF-8. Save the file as CSV UTF-8, or give the columns' numbers."
     remarks = dict.fromkeys(table.remark for table in tables if table.remark)
     return InputError(" ".join([f"There is no column {missing}.", advice, *remarks]))

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from gate_models import measurements, model_that_is, save, statuses
+from gate_models import elman, measurements, model_that_is, save, save_data, statuses
 from random_models import random_model
 
-from rnncert.certify.gate.checking import check
+from rnncert.certify import check, design, reach
 from rnncert.models import InputError
 from rnncert.reports import to_html, to_text
 
@@ -26,6 +26,20 @@ def test_a_range_in_the_plants_units_for_a_model_without_its_scaler_is_a_warning
     assert statuses(checked.models[0])["saturation"] == "warning"
     assert "scaler" in to_html(checked)
     assert to_text(checked).endswith("See the warning (saturation).")
+
+
+def test_reach_and_design_note_a_saturated_model_too():
+    model = elman([[1.0]], [[0.5]])
+    for input_range, count in (("-1:1", 0), ("300:340", 1)):
+        notes = *reach(model, input_range).notes, *design(model, input_range, q=1, r=1).notes
+        assert sum("saturated" in note for note in notes) == 2 * count
+
+
+def test_a_missing_column_in_a_file_that_is_not_utf_8_names_the_cause():
+    save_data("log.csv", measurements(PROVED))
+    Path("log.csv").write_bytes(Path("log.csv").read_bytes().replace(b"u,y", b"u,T (\xb0C)"))
+    with pytest.raises(InputError, match="Save the file as CSV UTF-8"):
+        check(PROVED, "-1:1", data="log.csv", inputs="u", outputs="T (°C)")
 
 
 def test_data_that_miss_the_range_or_the_model_come_first_in_the_advice():
