@@ -19,7 +19,7 @@ from rnncert.models import GraphBuilder, Model, cells
 
 LOOPS = Path(__file__).parents[1] / "examples/loops"
 COLD = ("nmpc",)
-KINDS = ("plain", "disturbance", "integral", "robust", "lifelong", "IMC")
+KINDS = ("plain", "disturbance", "integral", "robust", "lifelong", "IMC, 2 epochs")
 STEPS = 50
 
 
@@ -86,7 +86,7 @@ def network_row(network: Network) -> list[object]:
         partial(control.nmpc, offset_free="integral"),
         partial(control.robust_nmpc, **limits),
         partial(control.lifelong_nmpc, window=STEPS, interval=STEPS),
-        control.internal_model_control,
+        partial(control.internal_model_control, epochs=2),
     ]
     figures, update = [], 0.0
     for kind, build in zip(KINDS, builders, strict=True):

@@ -4,6 +4,7 @@ The plant is the tank's model plus the output disturbance, so that its bound hol
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,6 @@ from timing import print_table
 
 from rnncert.control import Nmpc, check_robust, nmpc, robust_nmpc
 from rnncert.models.box import Array, parse_range
-from rnncert.models.loading import load
 from rnncert.models.simulation import step
 
 MODEL = Path(__file__).parents[1] / "examples/loops/quadtank.onnx"
@@ -21,6 +21,7 @@ SETPOINTS = np.repeat([[0.83, 0.7], [0.57, 0.65]], 30, axis=0)
 SETTINGS = {"initial_input": [1.63, 2.0], "m": 100}
 NOISE = 0.015
 CLIMBS = 40
+RUNS = {"robust": 1000, "plain": 100}
 
 
 class Trial:
@@ -39,19 +40,19 @@ class Trial:
             outputs.append(output + row)
         return np.hstack([LIMITS.low - outputs[1:], outputs[1:] - LIMITS.high])
 
-    def random(self, count: int) -> Array:
+    def random(self, count: int, seed: int) -> Array:
         """Uniform noise, and corners of the box that are held for up to 30 steps, by turns."""
-        generator, worst = np.random.default_rng(0), []
+        generator, worst = np.random.default_rng(seed), []
         for index in range(count):
             drawn = generator.uniform(-1, 1, SETPOINTS.shape)
             held = np.repeat(np.sign(drawn), generator.integers(1, 31), axis=0)[: len(drawn)]
             worst.append(self.excess(held if index % 2 else drawn).max())
         return np.array(worst)
 
-    def optimised(self) -> Array:
+    def optimised(self, limits: range) -> Array:
         """For each limit, hill climbing over the box's corners, one stretch of one signal at a time."""
         generator, worst = np.random.default_rng(0), []
-        for limit in range(4):
+        for limit in limits:
             # Mislead the observer first, and then push the other way at the closest approach.
             best = np.zeros(SETPOINTS.shape)
             best[:, limit % 2] = 1 if limit < 2 else -1
@@ -67,24 +68,34 @@ class Trial:
         return np.array(worst)
 
 
-def rows(controllers: dict[str, tuple[Nmpc, int]]) -> Iterator[list[object]]:
-    for name, (controller, count) in controllers.items():
-        random, optimised = Trial(controller).random(count), Trial(controller).optimised()
+def build(name: str) -> Nmpc:
+    if name == "plain":
+        return nmpc(MODEL, **SETTINGS)
+    return robust_nmpc(MODEL, output_limits=LIMITS, output_disturbance=NOISE, **SETTINGS)
+
+
+@threadpool_limits.wrap(1)
+def half_of_the_runs(name: str, half: int) -> tuple[Array, Array]:
+    trial = Trial(build(name))
+    return trial.random(RUNS[name] // 2, seed=half), trial.optimised(range(half, 4, 2))
+
+
+def rows() -> Iterator[list[object]]:
+    for name in RUNS:
+        with ProcessPoolExecutor(2) as pool:
+            halves = pool.map(half_of_the_runs, [name] * 2, range(2))
+            random, optimised = map(np.concatenate, zip(*halves, strict=True))
         counts = (f"{(worst > 0).sum()} of {len(worst)}" for worst in (random, optimised))
         yield [name, *counts, 1e3 * float(random.max()), 1e3 * float(optimised.max())]
 
 
-@threadpool_limits.wrap(1)
 def main() -> None:
-    model = load(MODEL)
-    robust = robust_nmpc(model, output_limits=LIMITS, output_disturbance=NOISE, **SETTINGS)
     furthest = ["furthest past a limit, mm: random", "optimised"]
     header = ["NMPC", "random runs that violate", "optimised ones", *furthest]
-    print_table(header, rows({"robust": (robust, 1000), "plain": (nmpc(model, **SETTINGS), 100)}))
-    pushed = check_robust(
-        model, output_limits=LIMITS, output_disturbance=0, state_disturbance=1e-7, **SETTINGS
-    )
-    check = robust.check
+    print_table(header, rows())
+    task = {"output_limits": LIMITS, **SETTINGS}
+    check = check_robust(MODEL, output_disturbance=NOISE, **task)
+    pushed = check_robust(MODEL, output_disturbance=0, state_disturbance=1e-7, **task)
     largest = check.largest_output_disturbance[0], pushed.largest_state_disturbance[0]
     header = ["tightening, share of the range", "largest output disturbance, m", "largest state disturbance"]
     print_table(header, [[check.tightening_share, *map(float, largest)]])

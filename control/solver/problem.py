@@ -63,7 +63,7 @@ class Solver:
         horizon, length = cost.horizon, cost.horizon + cost.tail
         self.cost, self.iterations, self.tolerance = cost, iterations, tolerance
         self._minimise, self._input_range = minimise, input_range
-        self._tapes = tuple(lower(model, "gradients", wide=wide).load() for wide in (False, True))
+        self._narrow, self._wide = (lower(model, "gradients", wide=wide).load() for wide in (False, True))
         state_weights = np.array([cost.state_weight, cost.terminal_weight]).reshape(2, n, n)
         self._curvature = Curvature.of(
             state_weights, np.array(cost.input_weight).reshape(m, m), p, horizon, cost.tail
@@ -99,7 +99,7 @@ class Solver:
             )
         iterations = self.iterations if iterations is None else iterations
         best, cost, done, converged = self._minimise(
-            *self._tapes, self._curvature, goal, plans, self._step, iterations, self.tolerance
+            self._narrow, self._wide, self._curvature, goal, plans, self._step, iterations, self.tolerance
         )
         inputs, states, outputs = plans.inputs[best, :horizon], plans.states[best], plans.outputs[best]
         return Plan(inputs.copy(), states.copy(), outputs.copy(), cost, done, converged)

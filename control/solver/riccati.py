@@ -19,7 +19,7 @@ _PATIENCE = 3
 # Numba optimises a function again inside each of its callers, so one with a single caller is never compiled
 # alone. The others are compiled without the wrappers through which Python would call them.
 inlined = njit(inline="always")
-shared = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+shared = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)  # pyright: ignore
 
 
 class Curvature(NamedTuple):
