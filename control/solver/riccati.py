@@ -5,7 +5,7 @@ It minimises 2 gᵀd + dᵀH d over the moves d of the inputs. Stage t maps a ch
 tail. Factoring takes O(n³) a stage and a solve O(n²), so the factors are kept for as long as they serve.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -90,7 +90,7 @@ def constrained_step(curvature: Curvature, step: Step) -> float:
     horizon, m = held.shape
     fewest, patience = held.size + 1, 0
     for _ in range(10 * held.size + 10):
-        stale = 0
+        stale: Any = np.int64(0)  # A literal would compile the sweep a second time.
         for time in range(horizon):
             for i in range(m):
                 stale = stale if abs(factored[time, i]) == abs(held[time, i]) else time + 1
