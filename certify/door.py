@@ -15,7 +15,9 @@ from ..models.options import ReadOptions
 from ..models.progress import Progress, silent
 from ..models.saved import save
 from ..models.writers.rounding import single_precision
+from ..verification.certificate import Certificate
 from .results import Effort, ModelResult
+from .reuse import range_with
 from .stored import CERTIFICATE_SUFFIX, save_certificate
 from .verdict import WarmStart, check_model, input_box
 
@@ -72,6 +74,8 @@ def export(
     target = _target(to, path)
     original = load(source, options)
     original.require_output()
+    if isinstance(warm_start, Certificate):
+        input_range = range_with(warm_start, original, input_range)
     box = input_box(original, input_range)
     draft = _draft(original.with_info(input_range=box), target, path.stem if path else "model")
     digest = draft.model.info.file_sha256 if draft.is_onnx else None

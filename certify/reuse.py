@@ -59,6 +59,18 @@ def find_basis(
 
     if isinstance(certificate, str | os.PathLike):
         certificate = load_certificate(certificate)
+    box = range_with(certificate, model, input_range)
+    known, stale = confirm(certificate, model, box, progress)
+    if known is not None:
+        return Basis(model, box, known)
+    reason = stale or "it holds only near an operating point"
+    return Basis(model, box, None, (f"The certificate was not used: {reason}. A new search took its place.",))
+
+
+def range_with(certificate: Certificate, model: Model, input_range: RangeLike | None) -> Box:
+    """The range that was given, or else the model's own, or else the certificate's."""
+    from .verdict import input_box
+
     if input_range is None and model.info.input_range is None and certificate.verdict != "proved-around":
         if certificate.model_hash != model.digest:
             raise InputError(
@@ -66,12 +78,7 @@ def find_basis(
                 "and any --layer, or pass --input-range LO:HI."
             )
         input_range = certificate.input_range
-    box = input_box(model, input_range)
-    known, stale = confirm(certificate, model, box, progress)
-    if known is not None:
-        return Basis(model, box, known)
-    reason = stale or "it holds only near an operating point"
-    return Basis(model, box, None, (f"The certificate was not used: {reason}. A new search took its place.",))
+    return input_box(model, input_range)
 
 
 def mismatch(certificate: Certificate, model: Model, input_range: Box) -> str | None:

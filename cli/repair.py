@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 from ..certify.gate.figures import at_most
+from ..certify.saturation import saturation_notes
 from ..models.options import ReadOptions
 from ..reports.comparison import require_picture, save_comparison
 from ..reports.export import export_text
@@ -92,7 +93,8 @@ def command(
 
 def _original(name: str, done: Repair) -> str:
     if (witness := done.original.witness) is None:
-        return f"The original, {name}, is {done.original.verdict}."
+        notes = saturation_notes(done.original.model, done.original.input_range)
+        return "\n".join([f"The original, {name}, is {done.original.verdict}.", *notes])
     return (
         f"The original, {name}, is not δISS. {witness.description}\n"
         "That behaviour cannot be δISS: a proved model forgets its past, so no twin can reproduce it. "

@@ -75,8 +75,18 @@ class Box:
 RangeLike: TypeAlias = Box | str | Sequence[float] | Sequence[Sequence[float]] | Array
 
 
+def refuse_two_arrays(value: object) -> None:
+    """With two signals, `(u.min(0), u.max(0))` would pass for two intervals."""
+    if isinstance(value, tuple | list) and len(value) == 2 and all(getattr(v, "ndim", 0) for v in value):
+        raise InputError(
+            "A range is given as two arrays, which may be the lows and the highs or two (low, high) pairs. "
+            "Pass list(zip(lows, highs)), or one array with a row for each signal."
+        )
+
+
 def parse_range(value: RangeLike, size: int, what: str = "input range", *, finite: bool = True) -> Box:
     """Read "LO:HI[,LO:HI...]", one pair or a list of pairs. One pair serves for all `size` signals."""
+    refuse_two_arrays(value)
     if isinstance(value, Box):
         entries = value.pairs()
     elif isinstance(value, str):

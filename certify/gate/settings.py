@@ -21,7 +21,7 @@ from pydantic import (
     field_validator,
 )
 
-from ...models.box import Box, parse_range
+from ...models.box import Box, parse_range, refuse_two_arrays
 from ...models.errors import InputError
 from ...models.options import ReadOptions
 
@@ -162,6 +162,8 @@ def parse_settings(values: Mapping[str, Any], *, policy_keys: Iterable[str] | No
         advice = f"Did you mean `{close[0]}`?" if close else f"The keys are {', '.join(sorted(choices))}."
         raise InputError(f"Unknown key `{key}`. {advice}")
     stated = {known[key]: value for key, value in values.items() if value is not None}
+    for name in ("input_range", "safe_outputs"):
+        refuse_two_arrays(stated.get(name))
     stated |= {name: _plain(value) for name, value in stated.items() if name != "data"}
     reading = {name: stated.pop(name) for name in _READ_OPTIONS if name in stated}
     if not isinstance(reading.get("layer", ""), str):

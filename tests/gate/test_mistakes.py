@@ -9,9 +9,10 @@ import torch
 from gate_models import elman, measurements, model_that_is, save, save_data, statuses
 from random_models import random_model
 
-from rnncert.certify import check, design, reach
+from rnncert.certify import check, design, export, reach
 from rnncert.models import InputError
 from rnncert.reports import to_html, to_text
+from rnncert.reports.export import export_text
 
 PROVED = model_that_is("proved")
 TWO_INPUTS = random_model("gru_after", scale=0.3, inputs=2)
@@ -73,6 +74,19 @@ def test_a_space_between_intervals_is_refused_before_any_search():
 @pytest.mark.parametrize("kind", [pd.DataFrame, torch.tensor])
 def test_a_range_may_be_any_array(kind):
     assert check(TWO_INPUTS, kind([[0, 1], [-1, 2]])).result.input_range.pairs() == [(0, 1), (-1, 2)]
+
+
+def test_lows_and_highs_are_not_taken_for_two_intervals():
+    samples = np.array([[0.0, 1.0], [2.0, 3.0]])
+    with pytest.raises(InputError, match="zip"):
+        check(TWO_INPUTS, (samples.min(axis=0), samples.max(axis=0)))
+
+
+def test_an_export_takes_the_range_from_its_certificate_and_warns_of_saturation():
+    model = elman([[1.0]], [[0.5]])
+    done = export(model, to="c", warm_start=check(model, "300:340").result.certificate)
+    assert done.passed and done.result.input_range.pairs() == [(300, 340)]
+    assert "saturated" in export_text("model", export(model, "300:340", path="model.c"))
 
 
 def test_columns_may_be_named_by_a_frames_index():
