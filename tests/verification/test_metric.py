@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from odd_graphs import odd_graph
 from random_models import KINDS, random_model
+from true_curves import CURVES, FUNCTIONS, precise
 
 from rnncert.certify.metric.bounds import metric_at
 from rnncert.models import GraphBuilder, linearise
@@ -22,26 +23,6 @@ from rnncert.verification.metric.checker import MetricEvidence, check_metric
 from rnncert.verification.metric.kernel import PROVED, Examiner
 from rnncert.verification.metric.program import ONE, Tracer
 from rnncert.verification.metric.taylor import Form, register_length
-
-precise = np.vectorize(mpmath.mpf, otypes=[object])
-FUNCTIONS = {
-    "tanh": mpmath.tanh,
-    "sigmoid": lambda a: 1 / (1 + mpmath.exp(-a)),
-    "softsign": lambda a: a / (1 + abs(a)),
-    "elu": lambda a: a if a > 0 else mpmath.expm1(a),
-}
-CURVES = {
-    curves.TANH: mpmath.tanh,
-    curves.TANH_SLOPE: lambda a: mpmath.sech(a) ** 2,
-    curves.SIGMOID: FUNCTIONS["sigmoid"],
-    curves.SIGMOID_SLOPE: lambda a: mpmath.sech(a / 2) ** 2 / 4,
-    curves.EXP: mpmath.exp,
-    curves.RECIPROCAL: lambda a: 1 / a,
-    curves.RELU: lambda a: max(a, 0),
-    curves.RELU_SLOPE: lambda a: int(a > 0),
-    curves.ASINH: mpmath.asinh,
-    curves.LOG_HYPOT: lambda a: mpmath.log1p(a * a) / 2,
-}
 
 
 @pytest.fixture(autouse=True)
@@ -361,3 +342,34 @@ def test_each_constant_is_held_to_its_true_value(false):
         found = check_metric(evidence, graph.build(state), *boxes)
         assert {name: getattr(found, name) for name in true} == stated
         assert found.metric is None
+
+
+@pytest.mark.parametrize("false", [None, "rate", "gain", "lower", "upper"])
+@pytest.mark.parametrize("shapes", [[], [[[0.0]]]])
+@pytest.mark.parametrize("squeeze", [3.0, -3.0])
+def test_each_constant_of_a_squeezed_state_is_held_to_its_true_value(squeeze, shapes, false):
+    """x⁺ = x/4 + u/8 with L = 2·e^(s/4)·(1 + k²x²)^(−1/4), for x in [−1, 2] and u in [−2, 3]."""
+    graph = GraphBuilder(1)
+    state = graph.state("layer", "x", 1)
+    graph.update(state, graph.affine(([[0.25]], state), ([[0.125]], graph.input)))
+    x, u = np.meshgrid(np.linspace(-1, 2, 601), np.linspace(-2, 3, 201))
+    before, after = (
+        2 * np.exp(np.arcsinh(a) / 4) / (1 + a * a) ** 0.25 for a in (squeeze * x, squeeze * (x / 4 + u / 8))
+    )
+    true = {
+        "rate": (after / before).max() / 4,
+        "gain": after.max() / 8,
+        "lower": before.min(),
+        "upper": before.max(),
+    }
+    stated = {k: v * 1.001 ** (-1 if (k == "lower") != (k == false) else 1) for k, v in true.items()}
+    arrays = {"base": [[2]], "directions": [[0]], "offsets": [0], "weights": [0], "bowl": [[0]]}
+    evidence = MetricEvidence(
+        **arrays, shapes=shapes, slope=[0.25], squeeze=[squeeze], powers=[0.5], cells=10_000, **stated
+    )
+    boxes = Box(np.array([-1.0]), np.array([2.0])), Box(np.array([-2.0]), np.array([3.0]))
+    if false:
+        with pytest.raises(Rejected, match={"rate": "contraction"}.get(false, false) + ".* fails"):
+            check_metric(evidence, graph.build(state), *boxes)
+    else:
+        assert check_metric(evidence, graph.build(state), *boxes).rate == stated["rate"]
