@@ -91,7 +91,8 @@ class ControllerDesign:
         result, detector, plan = self.result, self.detector, self.blueprint
         gaps = (
             f"After a missing measurement the observer makes no correction for {detector.pause:,} samples, "
-            "so that gaps cannot make it diverge."
+            "so that gaps cannot make it diverge. Gaps that recur within that time can leave it uncorrected "
+            "for good."
         )
         checked = (
             f"δISS is proved for {result.scope}: μ = {self.weights.mu:.4g}, λ = {self.weights.rate:.6g}.",

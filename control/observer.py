@@ -20,7 +20,8 @@ class Observer:
         self.detector, self.mu, self.rate = detector, detector.mu, detector.rate
         self._advance, self._tape = advance, lower(detector.graph, "outputs", wide=False).load()
         self._earlier = np.full(detector.graph.output_size, np.nan if measurement is None else measurement)
-        self._paused = 0
+        self.paused = 0
+        """How many more samples go uncorrected, as a gap has started the detector's pause."""
         self.estimate = self._projected(np.array(estimate, dtype=np.float64).reshape(len(detector.box)))
 
     def update(self, inputs: Array, measurement: Array) -> Array:
@@ -29,10 +30,10 @@ class Observer:
         if self.detector.delayed:
             measurement, self._earlier = self._earlier, measurement
         present = np.isfinite(measurement)
-        if self._paused:
-            present[:], self._paused = False, self._paused - 1
+        if self.paused:
+            present[:], self.paused = False, self.paused - 1
         elif not present.all():
-            self._paused = max(self.detector.pause - 1, 0)
+            self.paused = max(self.detector.pause - 1, 0)
         if not present.all():
             prediction = self._step(inputs, np.zeros(len(measurement)))[1]
             # Part of a gain is another gain, which no checker has seen.

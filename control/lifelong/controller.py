@@ -14,7 +14,7 @@ from ...models.graph import Model
 from ...models.options import ReadOptions
 from ...verification.certificate import Proof, StageProof
 from ...verification.checker import issue_proof
-from ...verification.evidence import Rejected
+from ...verification.evidence import Rejected, require
 from ...verification.invariant import state_box
 from ...verification.proofs import ProofChecker
 from ...verification.small_gain import SmallGainEvidence
@@ -110,6 +110,8 @@ class LifelongNmpc:
         if running.observer is None or running.estimate is None:
             raise InputError("The controller has not run yet. Build it on the new model instead.")
         try:
+            # Only a whole pause of one model makes up for a gap.
+            require(not running.observer.paused, "the observer is pausing after a missing measurement")
             successor = self._redesign(_proved(model, proof, running.design.result))
             mode, dwell = mode_of(successor), self._sample - self._switched_at
             jump = check_switch(self._mode, mode, dwell, self.learning.max_rate, running.estimate)

@@ -126,6 +126,21 @@ def test_a_switch_to_the_same_model_leaves_a_delayed_observer_as_it_was():
     np.testing.assert_allclose(pair[0].nmpc.estimate, pair[1].nmpc.estimate, atol=1e-12)
 
 
+def test_no_switch_cuts_short_the_pause_after_a_gap():
+    model = random_model("gru_before", seed=1, units=2, outputs=2, scale=0.8)
+    controller = lifelong_nmpc(model, "-1:1", interval=NEVER, observer="published")
+    proof, pause, zero = evidence(model), controller.nmpc.design.detector.pause, [0.0, 0.0]
+    assert pause > 1 and "uncorrected for good" in " ".join(controller.conditions.checked)
+    for measurement in [zero] * 60 + [None]:
+        controller.step(measurement, zero)
+    adopted = []
+    for _ in range(pause):
+        controller.step(zero, zero)
+        adopted.append(controller.offer(model, proof).adopted)
+    assert adopted == [False] * (pause - 1) + [True]
+    assert "missing measurement" in controller.updates[0].refusal
+
+
 def test_a_model_with_another_metric_must_wait():
     first, second = network(((0.3, 0.9), (0.0, 0.3))), network(((0.3, 0.0), (0.9, 0.3)))
     controller = lifelong_nmpc(first, "-1:1", interval=NEVER)
