@@ -1,6 +1,5 @@
 """`rnncert check`."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,6 +9,7 @@ from ..certify.gate.checking import check
 from ..certify.gate.results import CheckResult
 from ..certify.gate.settings import Settings
 from ..certify.scenario import DEFAULT_BETA, DEFAULT_EPSILON
+from ..models.cores import usable_cores
 from ..models.errors import InputError
 from ..models.files import write_atomically
 from ..models.options import ReadOptions
@@ -127,7 +127,7 @@ def command(
         result = check(
             models or None,
             policy=policy or not no_policy,
-            jobs=_usable_cpus() if jobs is None else jobs,
+            jobs=usable_cores() if jobs is None else jobs,
             scheduler=scheduler,
             progress=progress,
             **settings,
@@ -158,10 +158,6 @@ def _numbers(text: str | None) -> list[float] | float | None:
     except ValueError as error:
         raise InputError(f"Cannot read --min-fit {text!r}. Give a percentage, such as 80.") from error
     return numbers if len(numbers) > 1 else numbers[0]
-
-
-def _usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _files_read(result: CheckResult) -> list[Path | None]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import io
-import os
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
 
 from ..box import Array
+from ..cores import usable_cores
 
 _SMALL_BYTES = 16 * 2**20  # Up to here, NumPy has finished before pandas is imported.
 _BLOCK_BYTES = 2**21
@@ -56,5 +56,5 @@ def _in_parallel(body: bytes, separator: str, decimal: str) -> Array:
         return frame.to_numpy().T
 
     cuts = {0, len(body), *(body.find(b"\n", at) + 1 for at in range(_BLOCK_BYTES, len(body), _BLOCK_BYTES))}
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:
         return np.hstack(list(pool.map(block, pairwise(sorted(cuts)))))

@@ -1,7 +1,6 @@
 """Prove a program's claim on the whole box [−1, 1]ᵈ, by halving every cell on which it cannot be shown."""
 
 import hashlib
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.box import Array
+from ...models.cores import usable_cores
 from .kernel import FALSE, PROVED, Examiner
 from .program import Program
 
@@ -66,7 +66,7 @@ def bisect(
         return children, cells[lost, : program.axes], volumes[outcomes == PROVED].sum()
 
     pending, cells, share, stuck = [whole_box(program)], 0, 0.0, np.empty((0, program.axes))
-    with ThreadPoolExecutor(threads or min(_usable_cores(), _ROUND)) as pool:
+    with ThreadPoolExecutor(threads or min(usable_cores(), _ROUND)) as pool:
         while pending and cells < budget and not len(stuck):
             pieces = _take_round(pending)
             cells += sum(map(len, pieces))
@@ -113,7 +113,3 @@ def _take_round(pending: list[Array]) -> list[Array]:
         pieces += np.array_split(cells, -(-len(cells) // _PIECE))[::-1]
         count += len(cells)
     return pieces[::-1]
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
