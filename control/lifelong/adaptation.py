@@ -6,7 +6,7 @@ from ...certify.results import ModelResult
 from ...models.box import Array
 from ...models.graph import Model
 from ...models.weights import weight_vector, with_weights
-from ...training.conditions import Residuals, holds
+from ...training.conditions import Residuals
 from ...training.fitting import Schedule, fit, pull_toward
 from ...training.records import Record
 from ...training.small_gain_condition import SmallGainCondition
@@ -14,7 +14,7 @@ from ...verification.small_gain import SmallGainEvidence
 from .memory import Drift, memory
 
 _BARRIER = 1e-3
-_RETREATS = 3
+_SHARES = (1.0, 0.5, 0.25, 0.125)
 _WEIGHT_PULL, _RESPONSE_PULL = 30.0, 2e4
 
 
@@ -28,8 +28,11 @@ def adapt(
     evaluations: int,
     max_rate: float,
     generator: np.random.Generator,
-) -> tuple[Model, SmallGainEvidence]:
-    """Weights that fit the window better, and evidence for them in the metric of the last `proof`."""
+) -> list[tuple[Model, SmallGainEvidence]]:
+    """Weights that fit the window better, with evidence for them in the metric of the last `proof`.
+
+    Shorter moves follow, since a short fit may end past the barrier and a part of it is better than none.
+    """
     condition = SmallGainCondition(
         last.model, last.input_range, max_rate=max_rate, state_cover=last.state_box
     )
@@ -57,13 +60,14 @@ def adapt(
     )
     if found.interrupted:
         raise KeyboardInterrupt
-    weights, variables = weight_vector(found.model), found.variables
-    # A short fit may end just past the barrier, and a part of its move is better than none.
-    for _ in range(_RETREATS):
-        if holds(common, weights, variables):
-            break
-        weights, variables = (weights + before) / 2, (variables + common.start) / 2
-    return with_weights(last.model, weights), condition.evidence(np.r_[common.metric, variables])
+    move, shift = weight_vector(found.model) - before, found.variables - common.start
+    return [
+        (
+            with_weights(last.model, before + share * move),
+            condition.evidence(np.r_[common.metric, common.start + share * shift]),
+        )
+        for share in _SHARES
+    ]
 
 
 class _InOneMetric:

@@ -1,6 +1,7 @@
 """The running NMPC that learns."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -127,9 +128,10 @@ class LifelongNmpc:
         return self.updates[-1]
 
     def _proposal(self) -> tuple[Model, SmallGainEvidence]:
-        learning = self.learning
-        return adapt(
-            self.nmpc.design.result,
+        """The longest move that the checker proves, or else the whole one."""
+        learning, last = self.learning, self.nmpc.design.result
+        proposals = adapt(
+            last,
             self._proof,
             self.history.window(self.model),
             pull=learning.pull,
@@ -138,6 +140,11 @@ class LifelongNmpc:
             max_rate=self._trained_rate,
             generator=np.random.default_rng([learning.seed, self._sample]),
         )
+        for proposal in proposals:
+            with suppress(Rejected):
+                _proved(*proposal, last)
+                return proposal
+        return proposals[0]
 
 
 def mode_of(controller: Nmpc) -> Mode:

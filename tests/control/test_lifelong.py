@@ -9,6 +9,7 @@ from random_models import random_model
 from rnncert.certify.stored import verify
 from rnncert.certify.verdict import prove
 from rnncert.control import lifelong_nmpc, load_controller, loop, nmpc
+from rnncert.control.plants import PhNeutralisation
 from rnncert.control.tuning import whole_model_proof
 from rnncert.models import GraphBuilder, cells
 from rnncert.models.errors import InputError
@@ -61,6 +62,20 @@ def test_it_learns_a_new_gain_through_gaps_and_fault_codes(feedthrough, offset_f
     )
     assert all(update.adopted for update in controller.updates)
     assert after < 0.3 * before and error < 0.01
+
+
+def test_a_move_that_the_checker_proves_is_taken_whole():
+    """Here fits end past training's barrier, which is stricter than the checker."""
+    path = LOOPS / "ph.onnx"
+    controller = lifelong_nmpc(path, certificate=f"{path}.cert.json", initial_input=16)
+    state, setpoint = PhNeutralisation().rest([16.0]), 7.5
+    for sample in range(600):
+        plant = PhNeutralisation(buffer_flow=0.55 + sample / 3000)
+        state = plant.advance(
+            state, controller.step(plant.output(state), setpoint + 0.2 * (sample // 50 % 2))
+        )
+    learnt, frozen_error = controller.history.errors
+    assert learnt < 0.3 * frozen_error
 
 
 def test_only_a_global_drift_carries_a_change_over_to_other_regions():
