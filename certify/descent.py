@@ -24,14 +24,14 @@ _TRIALS = 20
 class QuasiNewton:
     """A minimiser whose `point` is always the best one found for the last objective."""
 
-    def __init__(self, point: Array, first_step: float = 0.01) -> None:
-        self.point, self.value, self.first_step = point, np.inf, first_step
+    def __init__(self, point: Array, first_step: float = 0.01, dense_limit: int = DENSE_LIMIT) -> None:
+        self.point, self.value, self.first_step, self.dense_limit = point, np.inf, first_step, dense_limit
         self.restart()
 
     def restart(self) -> None:
         """Forget the curvature."""
         size = len(self.point)
-        self._inverse = _Dense(size) if size <= DENSE_LIMIT else _Limited(size)
+        self._inverse = _Dense(size) if size <= self.dense_limit else _Limited(size)
         self._fresh = True
 
     def run(self, objective: Objective, evaluations: int, tolerance: float = 0.0) -> int:

@@ -81,7 +81,13 @@ def export(
     digest = draft.model.info.file_sha256 if draft.is_onnx else None
     written = draft.model.with_info(path=original.info.path, part=None, file_sha256=digest)
     result = check_model(
-        written, box, effort=effort, warm_start=warm_start, max_rate=max_rate, progress=progress
+        written,
+        box,
+        effort=effort,
+        warm_start=warm_start,
+        max_rate=max_rate,
+        max_gain=max_gain,
+        progress=progress,
     )
     if refusal := _refusal(result, max_rate, max_gain):
         return Export(result, refusal, origin=original.info)

@@ -41,6 +41,7 @@ class ProofSearch:
     effort: Effort = "quick"
     progress: Progress = silent
     max_rate: float = 1.0
+    gain_matters: bool = False
     shown: dict[tuple[int, ...], list[Shown]] = field(default_factory=dict)
     attempts: list[str] = field(default_factory=list)
 
@@ -142,11 +143,11 @@ class ProofSearch:
 
     def _is_settled(self, blocks: tuple[int, ...], earlier: Sequence[StageProof]) -> bool:
         """Whether a large stage can do without a search: by a norm bound, or as earlier evidence holds."""
-        if self._size(blocks) <= _POLISHED_STATES[self.effort]:
-            return False
-        reused = self._reuse(blocks, earlier, SmallGainEvidence)
+        polished = _POLISHED_STATES[self.effort]
+        reused = self.checker.model.state_size > polished and self._reuse(blocks, earlier, SmallGainEvidence)
+        spared = self._size(blocks) > polished and not self.gain_matters
         return any(
-            found.rate < self.max_rate and (reused or _settling(found) <= _SOON_ENOUGH)
+            found.rate < self.max_rate and (reused or (spared and _settling(found) <= _SOON_ENOUGH))
             for _, found in self.shown.get(blocks, [])
         )
 

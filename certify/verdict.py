@@ -70,6 +70,7 @@ def check_model(
     state_cover: Box | None = None,
     warm_start: WarmStart = None,
     max_rate: float | None = None,
+    max_gain: float | None = None,
     around: str | Sequence[float] | None = None,
     cross_check: Literal["clarabel", "mosek"] | None = None,
     seed: int = 0,
@@ -78,10 +79,12 @@ def check_model(
     """The verdict on one model, for all input sequences in `input_range`.
 
     `state_cover` is a box of further initial states that the claim must cover. `warm_start` is evidence for a
-    similar model. With `max_rate`, the reported λ is at most that if any proof allows. `around` is an
-    operating point for a narrower claim beside the verdict, and `cross_check` a semidefinite solver.
+    similar model. With `max_rate`, the reported λ is at most that if any proof allows; with `max_gain`,
+    even a large layer is searched for its smallest γ. `around` is an operating point for a narrower claim
+    beside the verdict, and `cross_check` a semidefinite solver.
     """
     case = _Case(source, input_range, effort, options, state_cover, max_rate, seed, progress)
+    case.search.gain_matters = max_gain is not None
     # One BLAS thread is fastest on matrices of this size, and gives the same bits on every runner.
     with threadpool_limits(1):
         if around is not None:

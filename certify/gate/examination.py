@@ -114,6 +114,7 @@ def _search(job: Job, progress: Progress) -> ModelResult:
         around=[settings.around] if isinstance(settings.around, int | float) else settings.around,
         cross_check=settings.second_solver,
         max_rate=settings.max_lambda,
+        max_gain=settings.max_gain,
         seed=settings.seed,
         progress=progress,
     )

@@ -23,6 +23,8 @@ _POLISHING = 4
 _MULTIPLIER_STEP = 3.0
 """A multiplier moves one row and column where the metric moves many, so it takes longer steps."""
 _LARGEST_CONDITION = 1e7
+_DENSE_LIMIT = 400
+"""With more variables, a full inverse Hessian takes about as long as the objective."""
 
 
 @dataclass(eq=False)
@@ -170,7 +172,7 @@ class Search:
         if (allowed := min(evaluations, int(self.budget.work / cost / 2))) < 2:
             return origin
         origin_inverse = np.linalg.inv(origin.metric)
-        descent = QuasiNewton(np.zeros(n * n + len(origin.multipliers) + 1), first_step=0.1)
+        descent = QuasiNewton(np.zeros(n * n + len(origin.multipliers) + 1), 0.1, _DENSE_LIMIT)
         with np.errstate(all="ignore"):
             self.budget.work -= (1 + descent.run(objective, allowed - 1, tolerance)) * cost
         return moved(descent.point)[0]

@@ -180,11 +180,12 @@ def test_the_reference_cases(shared):
             )
 
 
-def test_a_large_layer_that_a_norm_bound_settles_is_searched_only_for_a_faster_rate():
+def test_a_large_layer_that_a_norm_bound_settles_is_searched_only_for_a_limit():
     model = random_model("rnn", units=100, scale=0.3)
     plain = prove(model, "-1:1")
     assert plain.method == "norm"
     assert prove(model, "-1:1", max_rate=0.9 * plain.lambda_min).constants.rate <= 0.9 * plain.lambda_min
+    assert check_model(model, "-1:1", max_gain=plain.constants.gain).constants.gain < plain.constants.gain
 
 
 def test_a_large_layer_keeps_evidence_that_still_holds_and_drops_the_rest(monkeypatch):
