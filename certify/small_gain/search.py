@@ -160,7 +160,7 @@ class Search:
                     goal(self.matrix, scaling, sharpness, barrier) if condition < _LARGEST_CONDITION else None
                 )
             except np.linalg.LinAlgError:
-                slope = None
+                return np.inf, point
             if slope is None:
                 return np.inf, point
             along_rate = slope.rate * np.log(scaling.rate)
