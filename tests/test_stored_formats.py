@@ -16,6 +16,7 @@ STORED = Path(__file__).parent / "stored"
         ("gru.onnx", "proved"),
         ("stack.json", "proved"),
         ("varying-metric.json", "proved"),
+        ("squeezed-metric.json", "proved"),
         ("refuted.onnx", "refuted"),
         ("around.onnx", None),
     ],
@@ -34,6 +35,7 @@ def test_a_policy():
     }
 
 
-def test_a_controller_bundle():
-    controller = load_controller(STORED / "controller.bundle.json")
+@pytest.mark.parametrize("name", ["controller", "gap-proof"])
+def test_a_controller_bundle(name):
+    controller = load_controller(STORED / f"{name}.bundle.json")
     assert 0 < controller.step([0.0], setpoint=[0.3])[0] <= 1
