@@ -1,5 +1,7 @@
 from dataclasses import replace
+from functools import cache
 
+import mpmath
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -202,3 +204,22 @@ def test_an_observer_that_shares_no_metric_with_its_model_waits_after_a_gap():
     borrowed = choose_observer(result, "small-gain").uncorrected
     with pytest.raises(Rejected, match="does not hold"):
         detector_of(result, evidence.model_copy(update={"uncorrected": borrowed}))
+
+
+@cache
+def observers_that_must_pause():
+    """Neither shows that the model, whose step stretches the max norm, contracts in the observer's norm."""
+    result, gain = proved_linear([[0.0, 1.5], [0.0, 0.0]], [[0.0, 1.0]]), [[1.5], [0.0]]
+    by_gates = GateEvidence(gains={result.model.states[0].next: gain})
+    by_state = choose_observer(result, "small-gain").model_copy(update={"uncorrected": None})
+    return result, (by_gates, by_state)
+
+
+@given(st.floats(1, 1e6), st.floats(1e-3, 1 - 1e-9))
+def test_a_pause_pays_for_both_overshoots_and_still_contracts(mu, rate):
+    result, observers = observers_that_must_pause()
+    for evidence in observers:
+        constants = Constants(mu, rate, 1.0)
+        detector = check_detector(evidence, result.model, result.state_box, result.input_range, constants)
+        with mpmath.workdps(50):
+            assert mpmath.mpf(detector.mu) * mu * mpmath.sqrt(rate) ** detector.pause <= 1
